@@ -29,6 +29,9 @@ const ITEMS_PER_YIELD: u32 = 128;
 ///
 /// winddown's own receiver is one. So is async-channel's, with the `async-channel` feature, and
 /// tokio's, with `mpsc`. No method may block, since the seal may call `close`.
+///
+/// A stop closes the channel for its other receivers too, and waits for any permit that a sender
+/// has taken from tokio's.
 pub trait Inlet<T>: Send + 'static {
     /// The next item, or `None` once the channel is closed and empty.
     fn poll_recv(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<T>>;

@@ -67,6 +67,10 @@ impl<T> Pool<T> {
     ///
     /// When this pool stops it gives the state at once, so that no request holds up the stop.
     ///
+    /// Put a timeout around it. It waits for as long as the item takes, and an item in doubt that
+    /// no replica can deserialize stays `Settling` until a person resolves it. The store is asked
+    /// after 4 ms, and then less and less often.
+    ///
     /// # Errors
     ///
     /// As for `state`.

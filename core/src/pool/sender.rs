@@ -186,6 +186,10 @@ impl<T> Pool<T> {
     ///
     /// Cancelling the wait does not withdraw the item: it goes in, even past the capacity.
     ///
+    /// It waits for room, but during a stop only for half of `stuck_after` or of the time for work,
+    /// and then goes in anyway. A pool that you have closed, or whose scope has stopped alone,
+    /// still accepts it, while it refuses the `send` of a handler from outside.
+    ///
     /// # Errors
     ///
     /// If the ledger is sealed, or the item could not be written. An upstream handler that
@@ -232,6 +236,9 @@ impl<T> Pool<T> {
     /// Closes this pool alone. It works through its queue with no deadline, while the rest run on.
     ///
     /// With a store, that is all that was stored before now, and it waits for their retries.
+    ///
+    /// To put a limit on that time, or to reload a pool that has a broker, keep the pool in a
+    /// [`Scope`](crate::Scope), trigger that, and wait for its report.
     pub fn close(&self) {
         self.0.with(Engine::close_alone);
     }

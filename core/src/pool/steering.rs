@@ -13,6 +13,8 @@ impl<T> Pool<T> {
     ///
     /// A stop does not wait for a paused pool: its queue goes to the policy, with no drain. So it
     /// does when the last sender is dropped, since nobody could resume it.
+    ///
+    /// A replica that is paused gives its stored items back to the others.
     pub fn pause(&self) {
         self.0.with(|engine| engine.set_paused(true));
     }

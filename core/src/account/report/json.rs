@@ -15,6 +15,24 @@ impl Report {
     /// The report as one line of JSON. Keys and texts past 300 bytes are shortened.
     ///
     /// `Report` also implements serde's traits, so `serde_json` reads this back.
+    ///
+    /// Times are whole milliseconds, and a key is a number or a string. Fields may be added without
+    /// a new `version`.
+    ///
+    /// | field | holds |
+    /// |---|---|
+    /// | `version` | 1 |
+    /// | `status`, `exit_code` | the gravest status that applies, and its code after any remapping |
+    /// | `reason` | `kind` is `signal`, `requested`, `crashed` or `finished`; the first three have a `detail` |
+    /// | `elapsed_ms` | from the trigger to the end of cleanup |
+    /// | `phases[]` | all seven in order, each with `name` and `elapsed_ms` |
+    /// | `pools[]` | `name`, `accepted`, `duplicates`, and a count for each fate: `completed`, `failed`, `persisted`, `handed_back`, `abandoned`, `in_doubt`, `unrecorded` |
+    /// | `pools[].items[]` | `key` and `fate`, with `worker`, `cause`, `suspended` and `attempts` where they apply: each item that did not complete after the trigger, and the latest before it |
+    /// | `pools[].stored` | what the pool's store still held when it closed: `waiting`, `failed`, `in_doubt` and `unreadable` |
+    /// | `pools[].workers[]` | items `finished` after the trigger; `stuck_ms` and `ended_ms` from the trigger, or null; the first is `<pool>-0` |
+    /// | `queues[]` | each sentinel queue's `name` and its counts of consumers and sentinels |
+    /// | `problems[]` | `role`, `name`, `cause`, the `status` that it calls for, and a `key` if an item is concerned |
+    /// | `lists_cut` | present and true if time ran out before every item was listed; the counts are still exact |
     #[must_use]
     pub fn to_json(&self) -> String {
         serde_json::to_string(self).expect("a report holds only numbers, text and lists")

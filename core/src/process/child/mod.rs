@@ -30,6 +30,20 @@ impl Handle {
     ///
     /// The output has what was piped. The other streams are inherited, as for `Command::spawn`.
     ///
+    /// - A child that has to be stopped is named in the report, whose status is then at least
+    ///   `over_budget`.
+    /// - A child belongs to the handle that ran it. In a scope, use the scope's handle, so that the
+    ///   child stops with the scope.
+    /// - It has a session of its own and no controlling terminal, so it cannot ask for a password
+    ///   on `/dev/tty`, and Ctrl-Z does not suspend it.
+    /// - Each running child has a thread, and one more for each piped stream. None needs the
+    ///   executor.
+    /// - From the `settle` phase on, nothing is started. A cleanup hook uses `Command` itself.
+    /// - A descendant that starts its own session or group is not stopped.
+    /// - If this process gets SIGKILL, Linux kills the child but not the child's own children.
+    ///   Other Unix systems kill neither.
+    /// - On Windows the child runs in a job object, and is killed where Unix would send SIGTERM.
+    ///
     /// ```
     /// use std::process::Command;
     /// use winddown_core::{Handle, Job, Verdict};

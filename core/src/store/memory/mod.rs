@@ -32,6 +32,17 @@ use crate::value::text::Text;
 /// and it remembers completed keys for good. It tells a repeat from a different item with `==`.
 /// A long queue or lane does not slow a request, but each item that is not due, is in doubt or
 /// was released adds a little time.
+///
+/// It does not serialize items, so it will not find a type that fails to read back.
+///
+/// | to test | do this |
+/// |---|---|
+/// | a restart | Give a clone to a pool of a second `Shutdown`, once the first has stopped. |
+/// | a kill | Give it to a second pool while the first still runs, or drop the first pool's runtime. |
+/// | replicas | Give each pool a clone of [`Memory::shared`]. |
+/// | what an operator sees and does | Call [`inspector`](Self::inspector). |
+/// | a step that completes in your own transaction | Call `complete` where the transaction would commit. |
+/// | a store that is slow or fails | Wrap [`open`](Self::open) in a `Storage` of your own, and pass that to [`on_runtime`](super::on_runtime). |
 pub struct Memory<T>(Arc<Shared<T>>);
 
 impl<T> Memory<T> {

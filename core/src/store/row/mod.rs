@@ -3,6 +3,16 @@
 //! These are the rules of [`Storage`](super::Storage) that concern one item alone. A store loads a
 //! [`Row`], makes a move and saves the result. What is left to the store is to order its rows and
 //! to find them.
+//!
+//! | to find out | call |
+//! |---|---|
+//! | what a write does to an item, or that it is lost | `row::write` |
+//! | whether a write leaves a record among the resolutions | `row::resolution` |
+//! | whether a delivery is a duplicate, and then whether it is kept | `row::repeat`, then `Row::admit` |
+//! | what a death, a close or the end of a lease does | `Row::orphan` |
+//! | what a pool is told of a crash, or of a key that it asks after | `Row::tell`, `Row::found` |
+//! | whether an operator's decision fits an item, and what it does | `Row::can_be_resolved`, `Row::resolve` |
+//! | whether a pool may be offered an item, and whether others wait for it | `Row::is_open_to`, `Row::blocks_its_lane` |
 
 #[cfg(test)]
 mod tests;

@@ -52,6 +52,11 @@
 //!
 //! check(Kind::Single, empty).unwrap();
 //! ```
+//!
+//! The suite plays the pool's part, so it needs no runtime. It makes one request at a time, and its
+//! kill comes between requests. So test for yourself what your store does when replicas write at
+//! the same instant, when a fence meets a transaction that is still open, and when a process or a
+//! connection dies in mid-commit.
 
 mod cases;
 mod comparison;
