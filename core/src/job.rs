@@ -185,6 +185,9 @@ impl<T> Job<T> {
     /// the wait does not withdraw the write, and a handler that returns before it is on disk
     /// leaves the item in doubt.
     ///
+    /// In a pool that persists and has one worker and no lanes, an item that is suspended or
+    /// interrupted during a stop also ends the drain, so that it keeps its place.
+    ///
     /// # Errors
     ///
     /// If the pool has no store, or the write fails. The job is then not suspended. A job that

@@ -31,6 +31,21 @@ pub struct Sentinel(());
 /// If the last consumer leaves before any has taken a sentinel, work may be left in the
 /// queue, and the status is `crashed`.
 ///
+/// Each consumer holds a guard, so no count of consumers can drift from the one in your shutdown
+/// code. Register the queue's producers as sources, so that nothing is queued behind the sentinels.
+/// If the items matter and the queue is yours to replace, use a pool.
+///
+/// | when | then |
+/// |---|---|
+/// | a consumer dies after its sentinel was sent | Nobody waits for it, and the sentinel is reported as surplus. |
+/// | the queue is full and its consumers are stuck | The stop ends by its deadline and names them, as `over_budget`. |
+/// | a source is given up on as stuck | The sentinels go out anyway, and it may queue work behind them. The status is `over_budget`. |
+///
+/// `stuck_after` starts only once the first sentinel has been taken, since until then a slow
+/// consumer looks the same as a long queue. For a queue that blocks, such as `std::sync::mpsc`,
+/// send with `Sink::blocking`. With no heap, [`Consumers`](crate::Consumers) does the same counting
+/// in a `static`.
+///
 /// ```
 /// # use std::time::Duration;
 /// # use winddown_tokio::{Sentinel, Shutdown, Sink};

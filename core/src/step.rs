@@ -25,6 +25,9 @@ impl<T> Job<T> {
     /// An error from `effect` leaves the step in doubt, unless it is a [`Verdict`] that says that
     /// there was no effect. Not cancel-safe: cancelling `effect` leaves the step in doubt too.
     ///
+    /// A step cannot begin while another is running or in doubt. [`save`](Self::save) and
+    /// [`suspend`](Self::suspend) work beside steps.
+    ///
     /// ```
     /// # use winddown_core::{Job, Verdict};
     /// # async fn charge(_: String, _: u64) -> std::io::Result<String> { Ok(String::new()) }
@@ -86,6 +89,8 @@ impl<T> Job<T> {
 
     /// Has `value` stored with the item's key if this attempt completes it, for
     /// [`Pool::outcome`](crate::Pool::outcome) on any replica.
+    ///
+    /// The value lasts for as long as the store knows the key.
     ///
     /// # Errors
     ///

@@ -30,6 +30,8 @@ impl Handle {
 /// It ends no stream, and does not follow a connection past an upgrade. The server still needs
 /// its own graceful shutdown, to close the listener and to send what it has buffered.
 ///
+/// gRPC clients read that 503 as `UNAVAILABLE`.
+///
 /// ```
 /// # use std::time::Duration;
 /// # use winddown_tokio::{Shutdown, Status};

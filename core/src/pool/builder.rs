@@ -52,6 +52,16 @@ use crate::value::text::Text;
 /// # assert_eq!(shutdown.finish().await.pools[0].ledger.completed, 1);
 /// # Ok(()) }
 /// ```
+///
+/// # Limits
+///
+/// Each setter gives its own limit. These have no setter:
+///
+/// | what | limit | past it |
+/// |---|---|---|
+/// | leftovers that wait for their sink before a stop | 4,096 | Senders wait. |
+/// | a key or a message in any output | 300 bytes | The first 256 are shown, with the length and a hash. Keys are compared whole. |
+/// | an error's message in memory | 4,096 bytes | It is cut. |
 #[must_use = "call `spawn` or `build`"]
 pub struct PoolBuilder<T>(Plan<T>);
 
@@ -68,7 +78,7 @@ impl<T: Send + Sync + 'static> PoolBuilder<T> {
 
     /// How many items may wait, up to 16,777,216. The default of 64 drains quickly.
     ///
-    /// With a store, it counts only those that could start now.
+    /// The room is allocated at once. With a store, it counts only those that could start now.
     pub fn capacity(mut self, capacity: usize) -> Self {
         self.0.settings.capacity = capacity;
         self
@@ -76,6 +86,12 @@ impl<T: Send + Sync + 'static> PoolBuilder<T> {
 
     /// How many items may wait in the pool's store, as for a retry or behind their lane. Past
     /// that, a send that would have to wait there too is refused. The default is ten million.
+    ///
+    /// The refusal is `SendError::NotStored`. Leftovers are always stored.
+    ///
+    /// In the ledger, such an item counts once however often it comes back. It is queued meanwhile,
+    /// and `persisted` if the pool ends first or another replica takes it. Beyond 4,096 such items,
+    /// the rest count as `persisted` until they come back, and the report does not list them.
     pub fn backlog_limit(mut self, items: u64) -> Self {
         self.0.settings.backlog_limit = Some(items);
         self
@@ -87,6 +103,14 @@ impl<T: Send + Sync + 'static> PoolBuilder<T> {
     /// [duplicate](crate::Sent::Duplicate), and a different one is [refused](crate::SendError::Conflict).
     ///
     /// Return an integer or a `String`. For text that the item holds, see [`key_ref`](Self::key_ref).
+    ///
+    /// Keys are compared byte for byte, and the integer `7` is not the text `"7"`. Two items are
+    /// the same if their JSON is, in any order of fields. A `HashSet` is written in no fixed order,
+    /// so use a `BTreeSet`. An item also differs from its repeat if its type gained a field in
+    /// between.
+    ///
+    /// A new delivery replaces a failed item, and goes on from its checkpoint. It replaces an
+    /// unreadable item too, unless that has a checkpoint.
     pub fn key<K: Into<Key>>(mut self, key: impl Fn(&T) -> K + Send + Sync + 'static) -> Self {
         self.0.key = Some(Box::new(move |item| key(item).into()));
         self.0.key_ref = None;
@@ -106,7 +130,10 @@ impl<T: Send + Sync + 'static> PoolBuilder<T> {
 
     /// During shutdown, starts an item only if this much time is left for work.
     ///
-    /// Unset, the pool uses twice the 90th percentile of its recent items, plus a margin.
+    /// Unset, an item needs twice the 90th percentile of the last 32 that were timed, plus 2% of
+    /// the grace (at most 100 ms). The slowest is always left out if there are two, and with no
+    /// samples the item starts. Until the trigger, items under 50 µs are timed only once in 250 or
+    /// so. Set this if a pool mixes such items with rare slow ones.
     pub fn item_budget(mut self, budget: Duration) -> Self {
         self.0.settings.item_budget = Some(budget);
         self
@@ -117,6 +144,9 @@ impl<T: Send + Sync + 'static> PoolBuilder<T> {
     /// An async handler is dropped, and is never polled after that time. A thread cannot be
     /// stopped, so it starts no further step, and another takes its place, for up to 64 at once.
     /// The pool must be made with `spawn` or `spawn_batches`.
+    ///
+    /// It needs no store. A stop does not wait for a thread that has timed out. A reconciler's "it
+    /// did not happen" does not count until that thread returns or its replica is lost.
     #[cfg(feature = "std")]
     pub fn attempt_timeout(mut self, timeout: Duration) -> Self {
         self.0.settings.attempt_timeout = Some(timeout);
@@ -148,6 +178,10 @@ impl<T: Send + Sync + 'static> PoolBuilder<T> {
     /// Declares that running an item twice does no harm.
     ///
     /// An item in doubt then leaves the stop clean, and a store replays it. A plain error fails its item.
+    ///
+    /// An item that kills its process would do so at each replay, so a store replays it once in
+    /// each run, and counts the deaths that it was running at. After two it runs alone, which
+    /// clears its neighbours. After four it is no longer replayed, and its cause says so.
     pub fn idempotent(mut self, idempotent: bool) -> Self {
         self.0.settings.idempotent = idempotent;
         self
@@ -182,6 +216,9 @@ impl<T: Send + Sync + 'static> PoolBuilder<T> {
     ///
     /// A waiting retry holds no worker. It waits in the pool's store, or with no store counts
     /// toward the capacity. A stop does not wait for it.
+    ///
+    /// [`Pool::close`] and `finish` do wait for it. A kill during the wait leaves nothing in doubt.
+    /// An item has one fate and one receipt, however many attempts it takes.
     pub fn retries(mut self, retries: u32, backoff: Backoff) -> Self {
         (self.0.settings.retries, self.0.settings.backoff) = (retries, backoff);
         self
@@ -197,6 +234,16 @@ impl<T: Send + Sync + 'static> PoolBuilder<T> {
     ///
     /// A lane moves on when its item has a final fate, so it waits behind a retry. The items that
     /// wait are in the pool's store. With no store they count toward the capacity, which all lanes share.
+    ///
+    /// - Behind an item that was suspended or interrupted, a lane waits for the next run. It moves
+    ///   on if the policy abandoned that item.
+    /// - Behind an item that no longer deserializes, it waits until that can be read or is
+    ///   resolved.
+    /// - Behind an item that is stuck during a stop, it goes to the policy, which cuts a drain
+    ///   short. If the stuck item is given back after all, a plain sink gets it after the rest.
+    /// - A version of your program that adds `lane` first gives the stored items their lanes, and
+    ///   they run in order. One that changes the function corrects each stored item only as its
+    ///   turn comes, so let the store empty first if that order matters.
     pub fn lane<K: Into<Key>>(
         mut self,
         lane: impl Fn(&T) -> Option<K> + Send + Sync + 'static,
@@ -220,6 +267,9 @@ impl<T: Send + Sync + 'static> PoolBuilder<T> {
     ///
     /// A part batch goes at once when admission closes. The item budget and the throttle apply to
     /// each batch, and a batch has at most one item of a lane.
+    ///
+    /// A part batch also goes at once when the queue is full. At a stop, a policy that does not
+    /// drain takes it instead. `size` cannot be more than the capacity.
     pub fn batch(mut self, size: usize, wait: Duration) -> Self {
         self.0.settings.batch = Some((size, wait));
         self
@@ -228,6 +278,10 @@ impl<T: Send + Sync + 'static> PoolBuilder<T> {
     /// Gives each failed item to `sink`, and again while there is time if the sink fails.
     ///
     /// While 4,096 failed or in-doubt items wait for their sinks, workers take no more.
+    ///
+    /// A sink that fails is given each item again, singly, after 10 ms and then twice as long each
+    /// time, up to 1 s. That goes on until the seal, or for a minute of a stop with no deadline.
+    /// The item is then named in the report, and the status is `unrecorded`.
     pub fn on_failure(mut self, sink: Sink<Unfinished<T>>) -> Self {
         self.0.on_failure = Some(unstarted(sink));
         self

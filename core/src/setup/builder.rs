@@ -49,7 +49,10 @@ impl<R: Runtime> Shutdown<R> {
     /// Starts setting up a shutdown that ends within `grace` of its trigger.
     ///
     /// There is no default, since platforms give from 5 s to 90 s and do not say which.
-    /// `Duration::MAX` means no deadline.
+    /// `Duration::MAX` means no deadline, and zero means now.
+    ///
+    /// It prints nothing, so its warnings reach only a `tracing` subscriber, `events` and the
+    /// report.
     #[track_caller]
     pub fn builder(grace: Duration) -> Builder<R>
     where
@@ -112,6 +115,9 @@ impl<R: Runtime> Builder<R> {
     }
 
     /// The time kept for sinks. The default is 10% of the grace, and at most 3 s.
+    ///
+    /// Sinks get all of it even if a paused process reaches them late. They get the cleanup reserve
+    /// too, unless there is a hook, an `after_pools` task, or over 100,000 items to list.
     pub fn settle_reserve(mut self, reserve: Duration) -> Self {
         self.settings.budget.settle = reserve;
         self
@@ -147,6 +153,8 @@ impl<R: Runtime> Builder<R> {
     ///
     /// It follows from the span in which the item was sent, which stays open until the item has
     /// its fate. A batch has one span, which follows from those of all its items.
+    ///
+    /// An item that came from a store follows from nothing, and a hand-written loop has no span.
     #[cfg(feature = "tracing")]
     pub fn spans(mut self, spans: bool) -> Self {
         self.settings.has_spans = spans;
@@ -156,6 +164,9 @@ impl<R: Runtime> Builder<R> {
     /// Records each pool's counts once in each `interval`, and times every item.
     ///
     /// Unset, metrics are recorded only during the stop. The shortest interval is 10 ms.
+    ///
+    /// During a stop, the pools' gauges are set as admission closes, during the drain and at the
+    /// seal. So a cleanup hook sees everything but the time of the cleanup itself.
     #[cfg(feature = "metrics")]
     pub fn metrics(mut self, interval: Duration) -> Self {
         self.settings.metrics_interval = Some(interval.max(Duration::from_millis(10)));

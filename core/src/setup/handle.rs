@@ -138,8 +138,8 @@ impl Handle {
 
     /// Like [`trigger`](Self::trigger), when there is less time than the grace period.
     ///
-    /// The readiness delay is given up first, then the drain, and recording last. A deadline
-    /// that is already running only ever moves earlier.
+    /// The readiness delay is given up first, then the drain, then cleanup, and recording last.
+    /// A deadline that is already running only ever moves earlier.
     pub fn trigger_within(&self, reason: impl Into<Text>, time: Duration) {
         self.control.trigger(Reason::Requested(reason.into()), time);
     }
@@ -160,6 +160,10 @@ impl Handle {
     /// Readiness fails at once, and sources are told to stop after the readiness delay. Pools
     /// work through what they hold, and take nothing more from a store that replicas share.
     /// Like [`trigger`](Self::trigger), it only stores and wakes.
+    ///
+    /// It applies to the scopes below this handle too. Tasks run on. The process stays until its
+    /// trigger, which does not wait out the delay a second time. A batch job ends when its pools
+    /// are empty, and exits 1, since its input may be unread.
     pub fn quiet(&self) {
         self.control.quiet();
     }
@@ -173,11 +177,23 @@ impl Handle {
     ///
     /// An observer that falls 16,384 events behind misses those about single items and
     /// tasks, and is told how many. It never holds up the shutdown.
+    ///
+    /// Items in doubt have as much room again. Each event is also logged through `tracing`, under
+    /// the target `winddown`:
+    ///
+    /// | level | events |
+    /// |---|---|
+    /// | error | an item that is in doubt or unrecorded, a `Doubt` that needs a person, and a `Problem` that calls for `crashed` or worse |
+    /// | warn | an item that failed or was abandoned, any other `Doubt` or `Problem`, `Stuck`, `Hastened`, `Inherited`, `Duplicate`, `Conflict`, `Missed`, and a `Finished` that is not clean |
+    /// | info | all others |
     pub fn events(&self) -> Receiver<Event> {
         self.control.observers.subscribe()
     }
 
     /// The report so far, and what is running, which is what shutdown waits for.
+    ///
+    /// It works at any time and from any thread. It prints as text, and with the `json` feature it
+    /// has `to_json`.
     pub fn snapshot(&self) -> Snapshot {
         self.control.snapshot()
     }

@@ -30,6 +30,32 @@ use crate::sync::Arc;
 /// assert_eq!(shutdown.wait().await.status, Status::Clean);
 /// # Ok(()) }
 /// ```
+///
+/// # Ending `main` after `install`
+///
+/// | if `main` | then |
+/// |---|---|
+/// | returns the report, or calls its `exit` | The code is the report's `exit_code`, which `main` may change first. |
+/// | collects the report, and ends in any other way | The code is the report's, even over `process::exit`. If that is 0, or the code that you gave to `clean`, the code of `main` stands. |
+/// | does not collect the report within 250 ms | The process exits with the report's code. |
+/// | hangs after collecting it | The process says so on stderr, and exits half-way through the exit reserve. The code is the report's, or that of `watchdog` in place of 0. |
+/// | returns early, as by `?` | Dropping the owner blocks until what is left is recorded. The error is printed, and the code is the report's. On a single-threaded executor, async sinks cannot run meanwhile, so their items are `unrecorded`. |
+/// | calls `process::exit` before the stop, or returns while another thread holds the owner | No stop runs, and nothing is recorded. Call `trigger` instead, and wait in `main`. |
+///
+/// The report's code takes the place of the code of `main` in an `atexit` handler. Handlers that
+/// were registered before `install` then do not run, and C's buffered streams are not flushed. On
+/// Windows, `process::exit` runs no such handler, so its code stands.
+///
+/// # Output after `install`
+///
+/// Warnings and errors go to stderr if no `tracing` subscriber takes them, except for the events
+/// `Hastened` and `Finished`. To send them elsewhere, have a subscriber take `winddown=warn`.
+/// Either way, the report goes to stderr if the stop is not clean, if a batch job exits 1, or if an
+/// item fell in doubt in a pool with no store.
+///
+/// An output that is closed or blocked changes neither the status nor the code. It delays the exit
+/// by at most 0.5 s, plus 3 µs for each listed item, and what it has not taken is lost. The stop
+/// needs no new thread or descriptor, since `install` took them.
 #[must_use = "dropping a `Shutdown` stops everything at once; call `wait`"]
 pub struct Shutdown<R> {
     handle: Handle,
@@ -72,8 +98,9 @@ impl<R: Runtime> Shutdown<R> {
     /// Like [`wait`](Self::wait), for a batch job, which also ends when its work does.
     ///
     /// Once every source has returned, all queues close and drain with no deadline,
-    /// whatever their policies. An item in doubt counts toward the status even if it fell
-    /// before this call. Only sources keep the queues open, so any other sender is refused.
+    /// whatever their policies. An item that is in doubt or unrecorded counts toward the status,
+    /// however early that happened. Only sources keep the queues open, so any other sender is
+    /// refused.
     ///
     /// A trigger that comes first starts the usual sequence, which may well be `clean`. So with
     /// `std` the exit code tells whether the work was done: 130 after Ctrl-C, 143 after SIGTERM,

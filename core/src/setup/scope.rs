@@ -36,6 +36,28 @@ use crate::value::text::Text;
 /// # assert_eq!(shutdown.finish().await.status, Status::Clean);
 /// # Ok(()) }
 /// ```
+///
+/// # Time
+///
+/// A scope keeps a tenth of its grace for sinks and a tenth for hooks, and at most 3 s for each.
+/// When its parent stops, it accepts work through the readiness delay, and its grace counts from
+/// then. None of its deadlines is later than its parent's, and its hooks run first. It lists its
+/// leftovers before the process writes its counts, so leave the exit reserve room for that if it
+/// may hold millions.
+///
+/// Its pools may feed a pool of any scope that it is in. A handler should make scopes in its own
+/// scope, since a batch job finishes the scopes of one parent together.
+///
+/// # What the report keeps
+///
+/// A scope that stopped before the process did changes the exit status only if it left an item
+/// unrecorded, or if the process is a batch job.
+///
+/// A finished scope is let go, with its tasks and threads, and so is a finished pool once its last
+/// clone is dropped. What stays is a row in the report for each pool's name, so give the scopes of
+/// connections one name. The latest 100 rows are kept, and earlier ones are added up as `(earlier
+/// pools)`. A row with an item that is in doubt, unrecorded or still in a store is never added to
+/// that sum.
 #[must_use = "dropping a `Scope` stops it"]
 pub struct Scope(Handle);
 

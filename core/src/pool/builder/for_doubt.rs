@@ -22,6 +22,10 @@ impl<T: Send + Sync + 'static> PoolBuilder<T> {
     ///
     /// Nothing is then in doubt between steps. A stop that has no time for another takes the item
     /// there, and after a crash, a panic or a timeout it goes on from there. A plain error there fails it.
+    ///
+    /// Going on spends no retry. The item fails once it has been cut off there 21 times, or its
+    /// process has died 8 times in a row. Without this declaration, an item that is cut off
+    /// anywhere is in doubt as a whole.
     pub fn effects_are_steps(mut self) -> Self {
         self.0.remedies.effects_are_steps = true;
         self
@@ -35,6 +39,14 @@ impl<T: Send + Sync + 'static> PoolBuilder<T> {
     /// store, since nothing else tells when a lost replica's attempt has ended.
     ///
     /// An error, a panic or a minute with no answer means "ask later". After a day it needs a person.
+    ///
+    /// A lookup takes no worker. The wait before another lookup or another try doubles from 100 ms
+    /// to 5 minutes. A finding that settles the doubt is listed among the store's resolutions, and
+    /// the latest that did not is in the item's cause. A settled item counts once in the ledger,
+    /// with its true fate.
+    ///
+    /// If a whole item fell in doubt before this was declared for it, it never sent its effect key,
+    /// so only `Happened` counts.
     pub fn reconcile<V, F>(
         mut self,
         step: impl Into<Text>,
@@ -72,7 +84,8 @@ impl<T: Send + Sync + 'static> PoolBuilder<T> {
     /// calls the SQL function `winddown.complete_step` with the step's [token](crate::Step::token).
     ///
     /// The store then knows whether it committed, so the step is never in doubt. One that did not
-    /// runs again, up to 20 times. The store must be PostgreSQL, or `Memory` in a test.
+    /// runs again, up to 20 times, and then its item fails. The store must be PostgreSQL, or `Memory`
+    /// in a test.
     pub fn in_transaction(mut self, step: impl Into<Text>) -> Self {
         self.0.remedies.declare(step.into()).in_transaction = true;
         self
