@@ -19,7 +19,7 @@ use clap::Parser;
 enum Task {
     /// Run the conformance suite on each adapter, and print a table of cases against runtimes
     Conformance(conformance::Args),
-    /// Load the reference service, stop it with SIGTERM, and show its log and report
+    /// Kill a payment service in mid-charge, and watch the charge settle
     Demo(demo::Args),
     /// Model-check core under every interleaving
     Loom(loom::Args),

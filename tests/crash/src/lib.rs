@@ -84,10 +84,6 @@ impl FromStr for Line {
     }
 }
 
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/journal.md")]
-struct Page;
-
 /// The items of a journal that wait for a person.
 pub fn unresolved(journal: &Path) -> Result<Vec<Item>, BoxError> {
     let mut items = Vec::new();

@@ -24,11 +24,7 @@ fn files(folder: &Path, extension: &str) -> Vec<(PathBuf, String)> {
 
 #[test]
 fn every_link_leads_to_a_file_and_a_heading() {
-    let mut pages = files(&root().join("docs"), "md");
-    for path in ["README.md", "CONTRIBUTING.md", "CHANGELOG.md"].map(|name| root().join(name)) {
-        pages.push((path.clone(), fs::read_to_string(path).unwrap()));
-    }
-    for (page, text) in &pages {
+    for (page, text) in &files(&root(), "md") {
         let links = text.split("](").skip(1).map(|rest| rest.split_once(')').unwrap().0);
         for link in links.filter(|link| !link.contains("://")) {
             let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
@@ -43,10 +39,25 @@ fn every_link_leads_to_a_file_and_a_heading() {
     }
 }
 
+/// A crate's page and its rustdoc are read outside the checkout, so they name pages and do not link.
+#[test]
+fn every_page_that_is_named_exists() {
+    for (file, text) in [files(&root(), "md"), files(&root(), "rs")].concat() {
+        let quoted = text.split('`').map(|word| word.trim_start_matches("docs/"));
+        let is_page = |word: &&str| {
+            let name = word.strip_suffix(".md").unwrap_or("");
+            !name.is_empty() && name.chars().all(|c| c.is_ascii_lowercase() || c == '-')
+        };
+        for page in quoted.filter(is_page) {
+            assert!(root().join("docs").join(page).exists(), "{file:?} names {page}");
+        }
+    }
+}
+
 #[test]
 fn every_test_that_is_said_to_hold_a_promise_exists() {
     let sources = files(&root().join("tests"), "rs");
-    let page = fs::read_to_string(root().join("docs/architecture.md")).unwrap();
+    let page = fs::read_to_string(root().join("docs/internals.md")).unwrap();
     let rows: Vec<_> = page.split_once("| 1. Accounted").unwrap().1.lines().collect();
     assert_eq!(rows.len(), 7);
     for row in rows {

@@ -16,10 +16,6 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use winddown_core::Status;
 
-#[cfg(all(doctest, unix))]
-#[doc = include_str!("../../../docs/testing.md")]
-struct Page;
-
 /// The file that holds the plan.
 pub const PLAN_FILE: &str = "plan.json";
 

@@ -28,7 +28,7 @@ async fn a_running_pool_shows_its_queue_its_fates_and_its_times() {
     }
     sleep(Duration::from_millis(7500)).await;
 
-    let (page, manual) = (metrics.render(), include_str!("../../../docs/observing.md"));
+    let (page, manual) = (metrics.render(), include_str!("../../../docs/operating.md"));
     for (name, suffix, labels, value) in [
         ("queue_depth", "", "", 2),
         ("items_in_flight", "", "", 1),

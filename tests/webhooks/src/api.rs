@@ -25,7 +25,7 @@ fn usual_ms() -> u64 {
     40
 }
 
-/// What goes wrong right after the card is charged, or for `Flaky` before.
+/// What goes wrong right after the card is charged, or for the last three before.
 #[derive(Clone, Copy, Debug, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Fault {
@@ -39,6 +39,8 @@ pub(crate) enum Fault {
     Timeout,
     /// The first request never reaches the provider, and the handler does not know that.
     Lost,
+    /// The first request never reaches the provider, and the handler waits for ever.
+    Stall,
     /// The first two attempts are declined, and ask for a retry.
     Flaky,
 }

@@ -15,7 +15,7 @@ use crate::api::Delivery;
 
 const ROUTES: &str = r#"Routes:
   GET /readyz     200, and 503 once shutdown has begun
-  POST /webhooks  {"id": "wh_1", "ms": 40, "lane": "cust_7", "fault": "error|panic|hang|block|timeout|lost|flaky"}
+  POST /webhooks  {"id": "wh_1", "ms": 40, "lane": "cust_7", "fault": "error|panic|hang|block|timeout|lost|stall|flaky"}
                   Only id is needed.
                   202 accepted, 503 refused, 400 bad body, 411 no Content-Length, 413 over 2 MiB"#;
 

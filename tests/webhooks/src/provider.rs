@@ -46,16 +46,19 @@ impl Provider {
             self.record("declined", delivery)?;
             return Err(Verdict::retry("the provider is busy"));
         }
-        let is_lost =
-            matches!(delivery.fault, Some(Fault::Lost)) && !self.has("started", delivery)?;
+        let is_lost = matches!(delivery.fault, Some(Fault::Lost | Fault::Stall))
+            && !self.has("started", delivery)?;
         self.record("started", delivery)?;
         if is_lost {
+            if matches!(delivery.fault, Some(Fault::Stall)) {
+                future::pending::<()>().await;
+            }
             return Err(Verdict::in_doubt("the provider did not answer"));
         }
         clock.sleep(half_time(delivery)).await;
         self.record("charged", delivery)?;
         match delivery.fault {
-            None | Some(Fault::Flaky | Fault::Lost) => Ok(()),
+            None | Some(Fault::Flaky | Fault::Lost | Fault::Stall) => Ok(()),
             Some(Fault::Error) => Err("the provider returned an error".into()),
             Some(Fault::Timeout) => Err(Verdict::in_doubt("the provider did not answer")),
             Some(Fault::Panic) => panic!("the provider's client panicked"),

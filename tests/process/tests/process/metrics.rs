@@ -33,7 +33,7 @@ fn check(flags: &[&str]) {
         .map(|(name, value)| (name, value.parse().unwrap()))
         .collect();
 
-    let manual = include_str!("../../../../docs/observing.md");
+    let manual = include_str!("../../../../docs/operating.md");
     for name in samples.keys().filter_map(|sample| sample.split('{').next()) {
         assert!(manual.contains(&format!("`{name}`")), "{name} is not documented");
     }
@@ -74,6 +74,6 @@ fn a_blocked_log_does_not_keep_the_metrics_from_a_hook() {
 fn the_manual_names_the_version_of_the_facade() {
     let manifest = include_str!("../../../../core/Cargo.toml");
     let version = manifest.split_once("metrics = { version = \"").unwrap().1.split('"').next();
-    let manual = include_str!("../../../../docs/observing.md");
+    let manual = include_str!("../../../../docs/operating.md");
     assert!(manual.contains(&format!("`metrics` **{}**", version.unwrap())));
 }

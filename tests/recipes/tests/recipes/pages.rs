@@ -20,14 +20,21 @@ fn blocks(page: &str) -> Vec<String> {
 }
 
 #[test]
-fn each_page_shows_every_file_of_its_folder() {
-    for topic in ["deployment", "frameworks"] {
-        let blocks = blocks(&format!("{topic}.md"));
-        for file in fs::read_dir(in_docs(topic)).unwrap() {
-            let path = file.unwrap().path();
-            let text = fs::read_to_string(&path).unwrap();
-            assert!(blocks.contains(&text), "docs/{topic}.md does not show {path:?} as it is");
-        }
+fn the_page_on_deployment_shows_every_file_of_its_folder() {
+    let blocks = blocks("deployment.md");
+    for file in fs::read_dir(in_docs("deployment")).unwrap() {
+        let path = file.unwrap().path();
+        let text = fs::read_to_string(&path).unwrap();
+        assert!(blocks.contains(&text), "docs/deployment.md does not show {path:?} as it is");
+    }
+}
+
+#[test]
+fn the_page_on_servers_links_to_every_recipe() {
+    let page = read("servers.md");
+    for file in fs::read_dir(in_docs("frameworks")).unwrap() {
+        let link = format!("(frameworks/{})", file.unwrap().file_name().display());
+        assert!(page.contains(&link), "docs/servers.md lacks {link}");
     }
 }
 

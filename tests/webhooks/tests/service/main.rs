@@ -3,63 +3,26 @@
 #![cfg(unix)]
 
 mod client;
+#[path = "../../examples/demo/kill.rs"]
+mod kill;
+mod service;
 
-use std::net::SocketAddr;
-use std::time::{Duration, Instant};
-use std::{fs, thread};
+use std::path::Path;
+use std::thread;
 
-use anyhow::{Result, ensure};
-use serde_json::{Value, json};
-use winddown_conformance::process::{Diagnosis, Program, Running, Signal};
+use anyhow::Result;
+use serde_json::json;
+use winddown_conformance::process::{Diagnosis, Signal};
 use winddown_std::Status;
 
 use client::{Client, post};
+use service::{Service, deliver, eventually};
 
-/// How long any step may take. The service is told of a far longer grace period.
-const PATIENCE: Duration = Duration::from_secs(30);
+const BINARY: &str = env!("CARGO_BIN_EXE_webhooks");
 const PROBE: &str = "GET /readyz HTTP/1.1\r\nHost: test\r\n\r\n";
 
-/// The service on one runtime, with a state folder that lasts across its runs.
-struct Service(Program);
-
-impl Service {
-    fn start(&mut self) -> Result<(Running, SocketAddr)> {
-        let mut running = self.0.start()?;
-        let address = running.await_line("listening on ")?.parse()?;
-        Ok((running, address))
-    }
-
-    /// The ids for which the provider logged `event`, in order.
-    fn logged(&self, event: &str) -> Result<Vec<String>> {
-        let log = fs::read(self.0.folder().join("provider.jsonl"))?;
-        // The last line may be on its way.
-        let lines = serde_json::Deserializer::from_slice(&log).into_iter::<Value>();
-        let lines = lines.map_while(Result::ok).filter(|line| line["event"] == event);
-        Ok(lines.filter_map(|line| line["id"].as_str().map(String::from)).collect())
-    }
-
-    fn await_logged(&self, event: &str, count: usize) -> Result<()> {
-        eventually(event, || Ok(self.logged(event)?.len() >= count))
-    }
-}
-
-fn eventually(what: &str, mut holds: impl FnMut() -> Result<bool>) -> Result<()> {
-    let began = Instant::now();
-    while !holds()? {
-        ensure!(began.elapsed() < PATIENCE, "gave up waiting for {what}");
-        thread::sleep(Duration::from_millis(5));
-    }
-    Ok(())
-}
-
 fn on_each_runtime(flags: &str, test: impl Fn(Service) -> Result<()> + Sync) {
-    let run = |runtime| {
-        let mut program = Program::new(env!("CARGO_BIN_EXE_webhooks"), PATIENCE)?;
-        let state = program.folder().to_owned();
-        let fixed = ["--runtime", runtime, "--listen", "127.0.0.1:0", "--grace", "10m", "--state"];
-        program.command().args(fixed).arg(state).args(flags.split_whitespace());
-        test(Service(program))
-    };
+    let run = |runtime| test(Service::new(Path::new(BINARY), runtime, flags)?);
     thread::scope(|scope| {
         for runtime in ["tokio", "smol", "threads"] {
             let named = thread::Builder::new().name(runtime.into());
@@ -68,10 +31,15 @@ fn on_each_runtime(flags: &str, test: impl Fn(Service) -> Result<()> + Sync) {
     });
 }
 
-fn deliver(client: &mut Client, delivery: Value) -> Result<()> {
-    let status = client.ask(&post(&delivery))?;
-    ensure!(status == 202, "{delivery} got {status}");
-    Ok(())
+#[test]
+fn the_demo_charges_each_order_once_and_says_what_the_readme_shows() {
+    on_each_runtime(kill::FLAGS, |service| {
+        let mut story = Vec::new();
+        kill::tell(service, &mut story)?;
+        let story = String::from_utf8(story)?;
+        assert!(include_str!("../../../../README.md").contains(&story), "{story}");
+        Ok(())
+    });
 }
 
 #[test]

@@ -36,7 +36,7 @@ pub(super) fn grants() -> String {
 
 /// Those that the manual gives to `role`, as given to `app`.
 pub(super) fn grants_to(role: &str) -> String {
-    let manual = include_str!("../../../../../../docs/replicas.md");
+    let manual = include_str!("../../../../../../core/postgres/README.md");
     let grants = manual.lines().filter_map(|line| line.strip_suffix(&format!(" TO {role};")));
     grants.map(|grant| format!("{grant} TO app;")).collect()
 }
