@@ -29,7 +29,7 @@ use crate::{Budget, Status};
 ///     .readiness_delay(Duration::from_secs(5))
 ///     .stuck_after(Duration::from_secs(10))
 ///     .exit_code(Status::OverBudget, 0)
-///     .build()?;
+///     .install()?;
 /// # assert_eq!(shutdown.finish().await.status, Status::Clean);
 /// # Ok(()) }
 /// ```

@@ -21,11 +21,11 @@ use crate::sync::Arc;
 /// # use winddown_tokio::{Shutdown, Status};
 /// # #[tokio::main(flavor = "current_thread")]
 /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
-/// // A program calls `install` here, and then SIGTERM is the trigger.
-/// let shutdown = Shutdown::builder(Duration::from_secs(30)).build()?;
+/// let shutdown = Shutdown::builder(Duration::from_secs(30)).install()?;
 /// shutdown.source("listener", |stop| stop);
 /// shutdown.cleanup("database", async { println!("closed") });
 ///
+/// // A service leaves this line out, and waits for SIGTERM.
 /// shutdown.trigger("a new version");
 /// assert_eq!(shutdown.wait().await.status, Status::Clean);
 /// # Ok(()) }
