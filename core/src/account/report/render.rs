@@ -5,27 +5,27 @@ use alloc::vec::Vec;
 use core::cmp::Reverse;
 use core::fmt;
 
-use super::{ItemReport, Participant, Problem, QueueReport, Reason, Report, Role, Stored};
+use super::{
+    ItemReport, Participant, PoolReport, Problem, QueueReport, Reason, Report, Role, Stored,
+};
 use crate::value::text::prefix;
 use crate::{Fate, Status};
 
 /// How many items of one fate, and how many problems, the text lists. The data has them all.
 const LISTED: usize = 20;
 
-/// The fates that are listed, those that need a person first.
-const BY_URGENCY: [Fate; 6] = [
-    Fate::Unrecorded,
-    Fate::InDoubt,
-    Fate::Failed,
-    Fate::Abandoned,
-    Fate::HandedBack,
-    Fate::Persisted,
-];
+/// How many ledgers may come ahead of the items and the problems, in a summary that is cut.
+const LEADING_POOLS: usize = 3;
+
+/// The fates that need a person, and the others that are listed, each with the gravest first.
+const URGENT: [Fate; 2] = [Fate::Unrecorded, Fate::InDoubt];
+const ROUTINE: [Fate; 4] = [Fate::Failed, Fate::Abandoned, Fate::HandedBack, Fate::Persisted];
 
 impl Report {
     /// The report as text of at most `limit` bytes, cut between lines.
     ///
-    /// The status and the ledgers come first, then what needs a person, then the rest.
+    /// If it does not all fit, what needs a person comes first: the status, the ledgers of up to
+    /// three of the gravest pools, the items that are unrecorded or in doubt, and the problems.
     #[must_use]
     pub fn summary(&self, limit: usize) -> String {
         const CUT: &str = "\n(cut short)";
@@ -33,6 +33,7 @@ impl Report {
         if whole.len() <= limit {
             return whole;
         }
+        let whole = UrgentFirst(self).to_string();
         // One line with a long key must not crowd out all that follows it.
         let lines: Vec<_> =
             whole.lines().map(|line| abridged(line, (limit / 3).max(120))).collect();
@@ -44,6 +45,32 @@ impl Report {
             Some((lines, _)) => [lines, CUT].concat(),
             None => prefix(&whole, limit).into(),
         }
+    }
+
+    fn write_status(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { status, exit_code, reason, elapsed, .. } = self;
+        write!(f, "shutdown {status} (exit {exit_code}) in {elapsed:.1?}, after {reason}")
+    }
+
+    fn write_queues(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.queues.iter().try_for_each(|queue| write!(f, "\n  {queue}"))
+    }
+
+    fn write_urgent(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // A crash explains the items, so then it is read first.
+        if self.status == Status::Crashed {
+            self.write_problems(f)?;
+            self.write_items(f, &URGENT)
+        } else {
+            self.write_items(f, &URGENT)?;
+            self.write_problems(f)
+        }
+    }
+
+    fn write_routine(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.write_items(f, &ROUTINE)?;
+        f.write_str("\n  phases:")?;
+        self.phases.iter().try_for_each(|phase| write!(f, " {} {:.1?}", phase.phase, phase.elapsed))
     }
 
     fn write_items(&self, f: &mut fmt::Formatter<'_>, fates: &[Fate]) -> fmt::Result {
@@ -88,31 +115,52 @@ fn abridged(line: &str, bytes: usize) -> String {
     [prefix(line, half), "...", end].concat()
 }
 
+fn write_ledger(f: &mut fmt::Formatter<'_>, pool: &PoolReport) -> fmt::Result {
+    write!(f, "\n  pool {}: {}", pool.name, pool.ledger)?;
+    match pool.stored.filter(|&stored| stored != Stored::default()) {
+        Some(stored) => write!(f, "; its store holds {stored}"),
+        None => Ok(()),
+    }
+}
+
+/// The ways in which a pool may need a person, with the gravest first.
+fn needs(PoolReport { ledger, stored, .. }: &PoolReport) -> [bool; 4] {
+    let stored = stored.unwrap_or_default();
+    [
+        ledger.unrecorded > 0,
+        ledger.in_doubt > 0,
+        stored.in_doubt > 0 || stored.unreadable > 0,
+        ledger.failed > 0 || stored.failed > 0,
+    ]
+}
+
+/// A report's lines, in the order for a text whose end will be cut off.
+struct UrgentFirst<'a>(&'a Report);
+
+impl fmt::Display for UrgentFirst<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self(report) = self;
+        let mut pools = Vec::from_iter(&report.pools);
+        pools.sort_by_key(|pool| Reverse(needs(pool)));
+        let needy = pools.iter().filter(|pool| needs(pool).contains(&true)).count();
+        let (leading, rest) = pools.split_at(needy.clamp(1, LEADING_POOLS).min(pools.len()));
+
+        report.write_status(f)?;
+        leading.iter().try_for_each(|pool| write_ledger(f, pool))?;
+        report.write_urgent(f)?;
+        rest.iter().try_for_each(|pool| write_ledger(f, pool))?;
+        report.write_queues(f)?;
+        report.write_routine(f)
+    }
+}
+
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { status, exit_code, reason, elapsed, .. } = self;
-        write!(f, "shutdown {status} (exit {exit_code}) in {elapsed:.1?}, after {reason}")?;
-        for pool in &self.pools {
-            write!(f, "\n  pool {}: {}", pool.name, pool.ledger)?;
-            if let Some(stored) = pool.stored.filter(|&stored| stored != Stored::default()) {
-                write!(f, "; its store holds {stored}")?;
-            }
-        }
-        for queue in &self.queues {
-            write!(f, "\n  {queue}")?;
-        }
-        let (urgent, routine) = BY_URGENCY.split_at(2);
-        // A crash explains the items, so then it is read first.
-        if self.status == Status::Crashed {
-            self.write_problems(f)?;
-            self.write_items(f, urgent)?;
-        } else {
-            self.write_items(f, urgent)?;
-            self.write_problems(f)?;
-        }
-        self.write_items(f, routine)?;
-        f.write_str("\n  phases:")?;
-        self.phases.iter().try_for_each(|phase| write!(f, " {} {:.1?}", phase.phase, phase.elapsed))
+        self.write_status(f)?;
+        self.pools.iter().try_for_each(|pool| write_ledger(f, pool))?;
+        self.write_queues(f)?;
+        self.write_urgent(f)?;
+        self.write_routine(f)
     }
 }
 

@@ -8,6 +8,7 @@ use anyhow::Result;
 use winddown_conformance::process::{Diagnosis, Signal};
 use winddown_core::{Fate, Report, Status};
 use winddown_process_tests::{Act, Item, Leftovers, Main, Plan, Runtime, Times};
+use winddown_std::{Policy, Shutdown, Verdict};
 
 use crate::support::*;
 
@@ -37,6 +38,29 @@ fn the_last_runs_files_are_kept_aside_and_never_taken_for_this_runs() {
         }
         Ok(())
     });
+}
+
+#[test]
+fn what_needs_a_person_is_first_in_a_summary_however_many_pools_came_before() -> Result<()> {
+    let shutdown = Shutdown::builder(PROMPTLY).build()?;
+    let pool = |name: String, verdict: fn() -> Result<(), Verdict>| -> Result<()> {
+        let pool = shutdown.pool(name, Policy::<&str>::abandon("a test")).key(|key| *key);
+        pool.spawn(move |_| verdict())?.send("ch_7")?;
+        Ok(())
+    };
+    for tenant in 0..30 {
+        pool(format!("tenant-{tenant}"), || Ok(()))?;
+        pool(format!("emails-{tenant}"), || Err(Verdict::failed("it bounced")))?;
+    }
+    pool("charges".into(), || Err(Verdict::in_doubt("it timed out")))?;
+
+    let summary = shutdown.finish().summary(1024);
+    let lines = Vec::from_iter(summary.lines());
+    assert_eq!(lines[1], "  pool charges: 1 accepted, 1 in_doubt", "{summary}");
+    assert_eq!(lines[2], "  pool emails-0: 1 accepted, 1 failed", "{summary}");
+    assert!(lines[4].starts_with(r#"  charges: item "ch_7" in_doubt"#), "{summary}");
+    assert!(summary.ends_with("(cut short)") && !summary.contains("tenant"), "{summary}");
+    Ok(())
 }
 
 #[test]
