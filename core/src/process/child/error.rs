@@ -7,6 +7,7 @@ use core::fmt;
 use std::process::Output;
 
 use super::record;
+use super::status::was_cut_off;
 use crate::pure::pool::attempt::Ending;
 use crate::value::text::prefix;
 use crate::{Text, Verdict};
@@ -20,6 +21,9 @@ const QUOTED_BYTES: usize = 200;
 /// |---|---|
 /// | could not be started, or exited with a code other than 0 | has a plain error |
 /// | was stopped by shutdown, or died of a signal | is in doubt, since it may have done part of its work |
+/// | exited with 129 to 192, as a script does whose program died of a signal | is in doubt |
+/// | on Windows, was ended by an exception, whose code begins with `0xC` | is in doubt |
+/// | was reaped by other code, so that its status is lost | is in doubt |
 ///
 /// Like a verdict it is not `Display`, since wrapping it in another error would lose its meaning.
 pub struct ChildError {
@@ -30,11 +34,14 @@ pub struct ChildError {
 enum Kind {
     NotRun,
     Ended(Box<Output>),
+    Lost,
     Stopped,
 }
 
 impl ChildError {
-    /// Whether shutdown stopped the child, or had gone too far to start it.
+    /// Whether the stop ended the child, or had gone too far to start it.
+    ///
+    /// That includes a child that got the platform's SIGTERM along with this process.
     ///
     /// A handler that can undo what the child did may then give [`Verdict::interrupted`].
     pub fn is_stopped(&self) -> bool {
@@ -45,7 +52,7 @@ impl ChildError {
     pub fn output(&self) -> Option<&Output> {
         match &self.kind {
             Kind::Ended(output) => Some(output),
-            Kind::NotRun | Kind::Stopped => None,
+            Kind::NotRun | Kind::Lost | Kind::Stopped => None,
         }
     }
 
@@ -56,10 +63,11 @@ impl ChildError {
 
     pub(super) fn judge(program: &Text, ending: record::Ending) -> Result<Output, Self> {
         let (what, kind) = match ending {
-            record::Ending::ByItself(Ok(output)) if output.status.success() => return Ok(output),
-            record::Ending::ByItself(Ok(output)) => (describe(&output), Kind::Ended(output.into())),
-            record::Ending::ByItself(Err(error)) => {
-                (format!("could not be run: {error}"), Kind::NotRun)
+            record::Ending::Exited(output) if output.status.success() => return Ok(output),
+            record::Ending::Exited(output) => (describe(&output), Kind::Ended(output.into())),
+            record::Ending::NotRun(error) => (format!("could not be run: {error}"), Kind::NotRun),
+            record::Ending::Lost(why) => {
+                (format!("may have run, and its result is lost: {}", why.as_str()), Kind::Lost)
             }
             record::Ending::Stopped => ("was stopped by the shutdown".into(), Kind::Stopped),
         };
@@ -78,8 +86,8 @@ fn describe(Output { status, stderr, .. }: &Output) -> String {
 impl From<ChildError> for Verdict {
     fn from(ChildError { cause, kind }: ChildError) -> Self {
         let ending = match kind {
-            Kind::Stopped => Ending::InDoubt,
-            Kind::Ended(output) if output.status.code().is_none() => Ending::InDoubt,
+            Kind::Stopped | Kind::Lost => Ending::InDoubt,
+            Kind::Ended(output) if was_cut_off(output.status) => Ending::InDoubt,
             Kind::Ended(_) | Kind::NotRun => Ending::Erred,
         };
         Self::new(ending, cause)

@@ -5,6 +5,8 @@ mod group;
 mod keeper;
 mod part;
 mod record;
+mod status;
+mod witness;
 
 use alloc::boxed::Box;
 use alloc::format;
@@ -27,6 +29,11 @@ impl Handle {
     /// Ctrl-C does not reach it, so it may finish during the drain. When shutdown stops waiting
     /// for work it gets SIGTERM, and a third of the settle reserve later SIGKILL. Whatever it
     /// leaves running is killed when it exits, and cancelling the wait kills them all.
+    ///
+    /// Some platforms send SIGTERM to every process. A child that was running then counts as
+    /// stopped, whatever code it gives. To learn of that, each child on Unix has an idle `/bin/sh`
+    /// beside it, named `winddown-witness`. On Linux, the first call also undoes an ignored
+    /// SIGCHLD, under which the system would throw away every child's exit status.
     ///
     /// The output has what was piped. The other streams are inherited, as for `Command::spawn`.
     ///
@@ -63,7 +70,7 @@ impl Handle {
         let program = Text::from(command.get_program().to_string_lossy().into_owned());
         let ending = match Running::start(self, &program, command) {
             Ok(running) => running.record.until(On::Change, |record, _| record.take_ending()).await,
-            Err(error) => record::Ending::ByItself(Err(error)),
+            Err(error) => record::Ending::NotRun(error),
         };
         ChildError::judge(&program, ending)
     }
@@ -87,7 +94,8 @@ impl<'a> Running<'a> {
         let stopper = ChildPart::new(shutdown.clone(), program, record.clone());
         control.register(&part, Box::new(stopper)).map_err(io::Error::other)?;
         let running = Self { shutdown, part, record: record.clone() };
-        spawn_thread("winddown-child", move || keeper::keep(command, &record))?;
+        let control = control.clone();
+        spawn_thread("winddown-child", move || keeper::keep(command, &record, &control))?;
         Ok(running)
     }
 }

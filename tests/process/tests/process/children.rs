@@ -183,7 +183,14 @@ fn how_a_child_ends_by_itself_gives_its_item_s_fate_and_cause() -> Result<()> {
         let command = if *job == "missing" { Command::new("/no/such") } else { shell(*job) };
         handle.run_child(command).map(drop).map_err(Verdict::from)
     })?;
-    for script in ["true", "printf 'a\\nbad \\033[2J\\n' >&2; exit 3", "kill -9 $$", "missing"] {
+    for script in [
+        "true",
+        "printf 'a\\nbad \\033[2J\\n' >&2; exit 3",
+        "exit 255",
+        "kill -9 $$",
+        "exec 2>&-; sh -c 'kill -9 $$'; exit",
+        "missing",
+    ] {
         pool.send(script)?;
     }
 
@@ -194,7 +201,9 @@ fn how_a_child_ends_by_itself_gives_its_item_s_fate_and_cause() -> Result<()> {
     assert_eq!(report.pools[0].ledger.completed, 1);
     for end in [
         r"failed sh ended with exit status: 3: bad \u{1b}[2J",
+        "failed sh ended with exit status: 255",
         "in_doubt sh ended with signal: 9 (SIGKILL)",
+        "in_doubt sh ended with exit status: 137",
         "failed /no/such could not be run: No such file or directory (os error 2)",
     ] {
         assert!(ends.iter().any(|actual| actual == end), "{end} is not in {ends:#?}");

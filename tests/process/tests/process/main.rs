@@ -14,6 +14,8 @@ mod hostile_code;
 mod linux;
 mod metrics;
 mod outputs;
+#[cfg(target_os = "linux")]
+mod platforms;
 mod reports;
 mod signals;
 mod support;

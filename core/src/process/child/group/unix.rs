@@ -1,14 +1,17 @@
 //! A child and its descendants, as a process group.
 
 use alloc::boxed::Box;
+use alloc::sync::Arc;
 use alloc::vec::Vec;
 use std::io;
 use std::process::Command;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 
-use nix::sys::signal::{SIGKILL, SIGTERM, killpg};
+use nix::sys::signal::{SIGCHLD, SIGKILL, SIGTERM, killpg};
 use nix::unistd::Pid;
 use process_wrap::std::{ChildWrapper, CommandWrap, ProcessSession, ResetSigmask};
+
+use crate::os::dispositions::Dispositions;
 
 /// Every group, for an exit that cannot wait for the driver.
 static GROUPS: Mutex<Vec<Pid>> = Mutex::new(Vec::new());
@@ -19,6 +22,7 @@ pub(crate) struct Group(Pid);
 impl Group {
     /// The calling thread must outlive the child, which on Linux dies with it.
     pub(crate) fn spawn(command: Command) -> io::Result<(Box<dyn ChildWrapper>, Self)> {
+        keep_exit_statuses();
         let mut command = CommandWrap::from(command);
         // A group in the terminal's own session would be suspended when it touched the terminal.
         command.wrap(ProcessSession).wrap(ResetSigmask);
@@ -54,6 +58,17 @@ pub(crate) fn kill_all() {
     for &id in groups().iter() {
         let _ = killpg(id, SIGKILL);
     }
+}
+
+/// A launcher may leave SIGCHLD ignored, which has the system throw them away. Any handler ends that.
+fn keep_exit_statuses() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        if Dispositions::open().ignores(SIGCHLD) {
+            // Only a signal that cannot be caught is refused.
+            let _ = signal_hook::flag::register(SIGCHLD as i32, Arc::default());
+        }
+    });
 }
 
 fn groups() -> MutexGuard<'static, Vec<Pid>> {
