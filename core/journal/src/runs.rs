@@ -133,6 +133,11 @@ pub(crate) fn count(connection: &Connection) -> Result<Stored> {
     })
 }
 
+pub(crate) fn has_running_items(connection: &Connection) -> Result<bool> {
+    let any = "SELECT EXISTS (SELECT 1 FROM items WHERE state = 'running')";
+    connection.query_row(any, [], |row| row.get(0))
+}
+
 /// The caller holds the lock, so the newest run, which was running these items, is over.
 pub(crate) fn doubt_running_items(connection: &Connection) -> Result<()> {
     let process = read_newest(connection)?.map(|run| format!("process {}", run.process_id));

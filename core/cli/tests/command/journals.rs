@@ -28,7 +28,7 @@ fn a_backup_of_a_live_journal_holds_its_items_and_overwrites_nothing() {
 }
 
 #[test]
-fn an_old_journal_is_migrated_and_only_show_gives_a_cause_that_may_quote_its_item() {
+fn an_old_journal_is_migrated_by_a_change_and_only_show_gives_a_cause_that_may_quote_its_item() {
     let format = |store: &Store| fs::read(&store.location).unwrap()[63];
     let old = Store::journal();
     fs::write(&old.location, include_bytes!("../../../journal/tests/fixtures/version-1.db"))
@@ -36,7 +36,7 @@ fn an_old_journal_is_migrated_and_only_show_gives_a_cause_that_may_quote_its_ite
     assert!(run(&mut winddown(["items", &old.location])).succeeded().contains("in_doubt"));
     run(&mut winddown(["status", &old.location])).succeeded();
     old.run("items", &[]).refused("leave out --pool");
-    assert_eq!(format(&old), 3);
+    assert_eq!(format(&old), 1);
 
     let stored = run(&mut winddown(["show", &old.location, "--key=ch_unreadable", "--json"]));
     let stored: serde_json::Value = serde_json::from_str(&stored.succeeded()).unwrap();
@@ -49,6 +49,7 @@ fn an_old_journal_is_migrated_and_only_show_gives_a_cause_that_may_quote_its_ite
     };
     assert_eq!([quotes("show"), quotes("items")], [[true; 2], [false; 2]]);
     run(&mut winddown(["resolve", &old.location, "--key=ch_unreadable", "discard"])).succeeded();
+    assert_eq!(format(&old), 3);
     assert_eq!(quotes("resolutions"), [false; 2]);
 }
 

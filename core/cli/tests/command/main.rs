@@ -24,6 +24,7 @@ mod bad_input;
 mod check;
 mod interruption;
 mod journals;
+mod permissions;
 mod steps;
 mod stores;
 mod support;

@@ -22,11 +22,15 @@ const LOG_MAGIC: [u8; 3] = [0x37, 0x7f, 0x06];
 
 /// Says what the file holds, from its header and schema.
 pub(super) fn identify(path: &Path) -> Result<Contents, Fault> {
+    identify_through(&connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?, path)
+}
+
+fn identify_through(reader: &Connection, path: &Path) -> Result<Contents, Fault> {
     // SQLite takes a file of one byte for an empty one.
     if path.metadata()?.len() == 1 {
         return Err(Fault::NotAJournal);
     }
-    match format::identify(&connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?) {
+    match format::identify(reader) {
         // It has a rollback journal to replay, which ours never do.
         Err(Fault::Sqlite(rusqlite::Error::SqliteFailure(error, _)))
             if i32::from(error.extended_code) == ffi::SQLITE_READONLY_ROLLBACK =>
@@ -39,11 +43,14 @@ pub(super) fn identify(path: &Path) -> Result<Contents, Fault> {
 
 /// Like [`identify`], and reads every page in search of damage.
 pub(super) fn verify(path: &Path) -> Result<Contents, Fault> {
-    let contents = identify(path)?;
-    let (path, reader) = (path.canonicalize()?, connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?);
+    verify_through(&connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?, path)
+}
+
+pub(super) fn verify_through(reader: &Connection, path: &Path) -> Result<Contents, Fault> {
+    let (contents, path) = (identify_through(reader, path)?, path.canonicalize()?);
     if contents == Contents::Journal {
-        refuse_if_cut_short(&reader, &path)?;
-        refuse_if_log_is_elsewhere(&reader, &path)?;
+        refuse_if_cut_short(reader, &path)?;
+        refuse_if_log_is_elsewhere(reader, &path)?;
     }
     let finding: String = reader.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
     if finding == "ok" { Ok(contents) } else { Err(Fault::Damaged(finding.into())) }

@@ -6,14 +6,14 @@ use std::path::{self, Path};
 use rusqlite::{Connection, OpenFlags};
 use tempfile::TempPath;
 
+use super::connect;
 use super::place::beside;
-use super::{Database, connect};
 use crate::error::Fault;
 
 /// Writes every commit so far to a new file at `path`, which appears whole or not at all,
 /// once `amend` has changed it.
 pub(crate) fn copy(
-    database: &Database,
+    journal: &Connection,
     path: &Path,
     amend: fn(&Connection) -> rusqlite::Result<()>,
 ) -> Result<(), Fault> {
@@ -23,7 +23,7 @@ pub(crate) fn copy(
         if path.exists() || beside(&path, "-wal").exists() {
             return Err(io::Error::other("a file of that name, or its -wal, exists").into());
         }
-        let copy = write_beside(database, &path)?;
+        let copy = write_beside(journal, &path)?;
         amend(&connect(&copy, OpenFlags::SQLITE_OPEN_READ_WRITE)?)?;
         copy.persist_noclobber(&path).map_err(io::Error::from)?;
         Ok(sync_folder_of(&path)?)
@@ -33,11 +33,11 @@ pub(crate) fn copy(
 
 /// A synced copy in the folder of the absolute `path`, under a temporary name. Only its owner
 /// may read it.
-pub(super) fn write_beside(database: &Database, path: &Path) -> Result<TempPath, Fault> {
+pub(super) fn write_beside(journal: &Connection, path: &Path) -> Result<TempPath, Fault> {
     let copy = tempfile::Builder::new().prefix(".winddown-").tempfile_in(folder_of(path))?;
     // A path need not be UTF-8, and SQLite passes it on as it is.
     let name = copy.path().as_os_str().as_encoded_bytes();
-    database.connection.execute("VACUUM INTO CAST(?1 AS TEXT)", [name])?;
+    journal.execute("VACUUM INTO CAST(?1 AS TEXT)", [name])?;
     copy.as_file().sync_all()?;
     Ok(copy.into_temp_path())
 }

@@ -7,6 +7,7 @@ mod copy;
 mod lock;
 mod owned;
 mod place;
+mod reader;
 
 use std::path::{self, Path};
 use std::thread;
@@ -14,6 +15,7 @@ use std::time::{Duration, Instant};
 
 pub(crate) use copy::copy;
 pub(crate) use owned::Owned;
+pub(crate) use reader::Reader;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags, Transaction, TransactionBehavior};
 
@@ -48,13 +50,26 @@ pub(crate) struct Database {
 impl Database {
     /// Opens a journal that a pool may have open too.
     pub(crate) fn visit(path: &Path) -> Result<Self, Fault> {
-        let claim = retry(BRIEF_WAIT, || Ok(Claim::on(path)?))?.ok_or(Fault::OpenUnderOtherName)?;
+        let claim = claim_as_visitor(path)?;
+        // Root could write it all the same.
+        if path.metadata()?.permissions().readonly() {
+            return Err(Fault::ReadOnly);
+        }
         if !claim.has_owner() && cfg!(target_os = "linux") {
             check::refuse_stray_log(path)?;
         }
         match check::verify(path)? {
             Contents::Blank => Err(Fault::NotAJournal),
             Contents::Journal => Self::open(path, claim, Survive::PowerCut),
+        }
+    }
+
+    /// Like [`visit`](Self::visit), but gives nothing for a file that is best left as it is: one
+    /// that cannot be written, or that no pool has used in this place, such as a backup.
+    pub(crate) fn visit_if_in_service(path: &Path) -> Result<Option<Self>, Fault> {
+        match Lock::exists(&path.canonicalize()?).then(|| Self::visit(path)).transpose() {
+            Err(fault) if fault.is_refusal_to_write() => Ok(None),
+            visited => visited,
         }
     }
 
@@ -85,11 +100,6 @@ impl Database {
             self.survive = survive;
         }
         Ok(())
-    }
-
-    /// The path that it was opened by, made absolute.
-    pub(crate) fn path(&self) -> &Path {
-        &self.place.given
     }
 
     /// Whether the journal's path still leads to the files that are open.
@@ -141,12 +151,19 @@ fn set_synchronous(connection: &Connection, survive: Survive) -> rusqlite::Resul
 
 fn connect(path: &Path, access: OpenFlags) -> Result<Connection, Fault> {
     // To SQLite, relative names such as `:memory:` and `file:x` are not files.
-    let path = path::absolute(path)?;
-    let connection = Connection::open_with_flags(path, access | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+    connect_to(&path::absolute(path)?, access)
+}
+
+fn connect_to(name: &Path, access: OpenFlags) -> Result<Connection, Fault> {
+    let connection = Connection::open_with_flags(name, access | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
     connection.busy_timeout(BUSY_TIMEOUT)?;
     // The journal's own folder may be the only one that can be written.
     connection.pragma_update(None, "temp_store", "MEMORY")?;
     Ok(connection)
+}
+
+fn claim_as_visitor(path: &Path) -> Result<Claim, Fault> {
+    retry(BRIEF_WAIT, || Ok(Claim::on(path)?))?.ok_or(Fault::OpenUnderOtherName)
 }
 
 /// Calls `attempt` until it gives something, or `limit` has passed.

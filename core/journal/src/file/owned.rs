@@ -73,7 +73,7 @@ impl Owned {
     fn write_back(&mut self, path: &Path) -> Result<(), Fault> {
         // If the file itself is still there, a kill from here on loses nothing.
         self.database.checkpoint();
-        let copy = copy::write_beside(&self.database, path)?;
+        let copy = copy::write_beside(&self.database.connection, path)?;
         fs::set_permissions(&copy, self.database.place.permissions.clone())?;
         for side_file in &self.database.place.side_files {
             match fs::remove_file(&side_file.path) {
@@ -99,8 +99,9 @@ impl Owned {
         }
         if self.rescued.is_none() {
             let rescued = beside(&place.file.path, &format!("-rescued-{}", columns::now()));
-            self.rescued =
-                copy::copy(&self.database, &rescued, |_| Ok(())).is_ok().then_some(rescued);
+            self.rescued = copy::copy(&self.database.connection, &rescued, |_| Ok(()))
+                .is_ok()
+                .then_some(rescued);
         }
         if !place.file.is_intact() {
             // SQLite would apply our log to the other file.

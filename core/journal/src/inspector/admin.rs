@@ -19,7 +19,7 @@ const RUNS_SHOWN: u32 = 5;
 
 impl Admin for Inspector {
     fn status(&mut self) -> Result<Vec<PoolStatus>, BoxError> {
-        Ok(self.with_current(|connection, owner| {
+        Ok(self.read(|connection, owner| {
             let snapshot = connection.transaction()?;
             let mut status = PoolStatus::new(pool_name(&snapshot)?);
             status.stored = runs::count(&snapshot)?;
@@ -54,7 +54,7 @@ impl Admin for Inspector {
         filter: &Filter,
         each: &mut dyn FnMut(Item) -> ControlFlow<()>,
     ) -> Result<(), BoxError> {
-        Ok(self.with_current(|connection, _| {
+        Ok(self.read(|connection, _| {
             let pool = pool_name(connection)?;
             let selection = Selection::of(filter, &pool, "changed_at");
             Ok(selection.read(connection, "items", |row| read_item(row, &pool).map(&mut *each))?)
@@ -62,13 +62,13 @@ impl Admin for Inspector {
     }
 
     fn count(&mut self, filter: &Filter) -> Result<u64, BoxError> {
-        Ok(self.with_current(|connection, _| {
+        Ok(self.read(|connection, _| {
             Ok(Selection::of(filter, &pool_name(connection)?, "changed_at").count(connection)?)
         })?)
     }
 
     fn resolve(&mut self, filter: &Filter, decision: &Decision) -> Result<Resolved, BoxError> {
-        Ok(self.with_current(|connection, _| {
+        Ok(self.write(|connection| {
             let transaction = file::begin(connection)?;
             let filter = filter.clone().for_resolution(decision.resolution);
             let selection = Selection::of(&filter, &pool_name(&transaction)?, "changed_at");
@@ -86,7 +86,7 @@ impl Admin for Inspector {
         filter: &Filter,
         each: &mut dyn FnMut(Record) -> ControlFlow<()>,
     ) -> Result<(), BoxError> {
-        Ok(self.with_current(|connection, _| {
+        Ok(self.read(|connection, _| {
             let pool = pool_name(connection)?;
             let selection = Selection::of(filter, &pool, "resolved_at");
             Ok(selection

@@ -1,7 +1,9 @@
 //! Listing and resolving items.
 
+use std::ops::ControlFlow;
+
 use winddown_core::{Fate, Sent};
-use winddown_journal::admin::{Filter, Resolution, State};
+use winddown_journal::admin::{Admin, Filter, Resolution, State};
 use winddown_journal::{ErrorKind, Inspector};
 
 use crate::support::{Adapter, DURABLE, Disk, Owner, PLAIN, Run, block_on};
@@ -138,6 +140,24 @@ fn an_id_from_an_old_listing_never_names_another_item() {
         id
     };
     assert_eq!([fail_and_discard(), fail_and_discard(), fail_and_discard()], [0, 1, 2]);
+}
+
+#[test]
+fn a_backup_that_a_pool_changes_while_it_is_read_gives_an_error_and_can_be_read_again() {
+    let (disk, copy) = (Disk::with_waiting(Adapter::Threads, &["a"]), Disk::new());
+    Inspector::open(&disk).unwrap().backup(&copy).unwrap();
+    // A clock may not tick between two writes.
+    let file = std::fs::File::options().write(true).open(&copy).unwrap();
+    file.set_modified(std::time::SystemTime::UNIX_EPOCH).unwrap();
+
+    let mut inspector = Inspector::open(&copy).unwrap();
+    let mut run_a_pool = |_| {
+        Run::start(Adapter::Threads, copy.open(), PLAIN).finish();
+        ControlFlow::Continue(())
+    };
+    let error = inspector.items(&Filter::default(), &mut run_a_pool).unwrap_err();
+    assert!(error.to_string().contains("changed it while it was being read"), "{error}");
+    assert_eq!(inspector.count(&Filter::default()).unwrap(), 1);
 }
 
 #[test]

@@ -253,6 +253,7 @@ impl Run {
     }
 
     /// Like [`stop`](Self::stop), for a disk that fails until the deadline, which is a second away.
+    #[cfg(unix)]
     pub(crate) fn stop_in_vain(self) -> Ended {
         self.owner.handle.trigger_within("the test is over", Duration::from_secs(1));
         self.stop()
