@@ -1,7 +1,7 @@
 use std::{convert::Infallible, net::TcpListener};
 
 use actix_web::{App, HttpResponse, HttpServer, web};
-use futures_util::StreamExt;
+use futures_util::{FutureExt, StreamExt};
 use tokio::sync::watch;
 use tokio_stream::wrappers::WatchStream;
 use winddown_tokio::{Handle, Stop};
@@ -17,10 +17,12 @@ pub fn serve(shutdown: &Handle, listener: TcpListener, prices: watch::Receiver<u
                 .route("/prices", web::get().to(events))
         };
         let server = HttpServer::new(app)
-            .shutdown_signal(stop) // in place of actix's own signal handlers
-            .shutdown_timeout(u64::MAX) // winddown has the deadline
+            .disable_signals() // winddown has the signals
+            .shutdown_timeout(u64::MAX) // and the deadline
             .listen(listener)?
             .run();
+        let control = server.handle();
+        tokio::spawn(stop.then(move |()| control.stop(true)));
         server.await
     });
 }

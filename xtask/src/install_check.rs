@@ -1,5 +1,6 @@
 //! `cargo xtask install-check`: every published crate, as a user would install it.
 
+mod lowest;
 mod mistakes;
 mod origin;
 mod packages;
@@ -24,12 +25,22 @@ const ADAPTERS: [(&str, &str); 3] = [
     ("winddown-smol", r#"smol = "2""#),
     ("winddown-std", ""),
 ];
+/// The libraries that must not compile tokio, except on Windows, where core has a use for it.
+const WITHOUT_TOKIO: [&str; 4] =
+    ["winddown-core", "winddown-journal", "winddown-smol", "winddown-std"];
 
 #[derive(clap::Args)]
-pub(crate) struct Args {}
+pub(crate) struct Args {
+    /// Instead, test the manual's recipes on the lowest versions of their frameworks
+    #[arg(long)]
+    lowest: bool,
+}
 
-pub(crate) fn run(Args {}: Args) -> Result<()> {
+pub(crate) fn run(Args { lowest }: Args) -> Result<()> {
     let scratch = tempfile::tempdir()?;
+    if lowest {
+        return lowest::check(scratch.path());
+    }
     let packages = packages::unpack(scratch.path())?;
     let origins = [Origin::packages(scratch.path(), &packages)?, Origin::git(scratch.path())];
 
@@ -51,7 +62,17 @@ pub(crate) fn run(Args {}: Args) -> Result<()> {
             }
         }
     }
+    check_tokio_is_left_out(&origins[0])?;
     mistakes::check(&origins[0])
+}
+
+fn check_tokio_is_left_out(origin: &Origin) -> Result<()> {
+    for name in WITHOUT_TOKIO.into_iter().filter(|_| cfg!(unix)) {
+        let project = origin.project(name, "", "fn main() {}")?;
+        ensure!(!project.compiles("tokio")?, "a program that uses only {name} compiles tokio");
+        println!("{name}: compiles no tokio");
+    }
+    Ok(())
 }
 
 fn stop(winddown: &Path, program: &Path) -> Result<()> {

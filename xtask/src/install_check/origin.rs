@@ -89,6 +89,13 @@ impl Project {
         cargo(verb, &self.folder)
     }
 
+    /// Whether building it for this system compiles `package`.
+    pub(super) fn compiles(&self, package: &str) -> Result<bool> {
+        let mut tree = shell::cargo(["tree", "--quiet", "--prefix=none"]);
+        let tree = shell::output(tree.current_dir(&self.folder))?;
+        Ok(tree.lines().any(|line| line.split(' ').next() == Some(package)))
+    }
+
     /// Gives the executable.
     pub(super) fn build(&self) -> Result<PathBuf> {
         shell::run(&mut self.cargo("build"))?;
@@ -96,7 +103,7 @@ impl Project {
     }
 }
 
-fn cargo(verb: &str, folder: &Path) -> Command {
+pub(super) fn cargo(verb: &str, folder: &Path) -> Command {
     let mut cargo = shell::cargo([verb, "--quiet", "--target-dir"]);
     cargo.arg(target()).current_dir(folder);
     cargo.envs([("CARGO_PROFILE_DEV_DEBUG", "false"), ("CARGO_INCREMENTAL", "0")]);

@@ -37,12 +37,16 @@ pub(super) fn unpack(scratch: &Path) -> Result<Packages> {
     names.into_iter().map(unpack).collect()
 }
 
-/// Cargo is asked, so that a new crate cannot be left out.
-fn published() -> Result<Vec<String>> {
+/// What cargo says of each package in the workspace.
+pub(super) fn members() -> Result<Vec<Value>> {
     let metadata =
         shell::output(&mut shell::cargo(["metadata", "--no-deps", "--format-version=1"]))?;
     let metadata: Value = serde_json::from_str(&metadata)?;
-    let packages = metadata["packages"].as_array().context("cargo listed no packages")?;
+    metadata["packages"].as_array().cloned().context("cargo listed no packages")
+}
+
+/// Cargo is asked, so that a new crate cannot be left out.
+fn published() -> Result<Vec<String>> {
     let name = |package: &Value| {
         let name = package["name"].as_str().context("a package has no name")?;
         for field in METADATA {
@@ -51,5 +55,5 @@ fn published() -> Result<Vec<String>> {
         }
         Ok(name.to_owned())
     };
-    packages.iter().filter(|package| package["publish"].is_null()).map(name).collect()
+    members()?.iter().filter(|package| package["publish"].is_null()).map(name).collect()
 }
