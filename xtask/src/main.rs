@@ -31,7 +31,7 @@ enum Task {
     Services(services::Args),
     /// Kill and deploy replicas of the payment example under load, and audit every payment
     Payments(payments::Args),
-    /// Run the quick start under systemd and Docker in an emulated Debian; needs root
+    /// Run the deployment recipes on real platforms, under emulation; needs root
     Deploy(deploy::Args),
     /// Measure winddown beside its peers
     Bench(bench::Args),

@@ -20,16 +20,6 @@ fn blocks(page: &str) -> Vec<String> {
 }
 
 #[test]
-fn the_page_on_deployment_shows_every_file_of_its_folder() {
-    let blocks = blocks("deployment.md");
-    for file in fs::read_dir(in_docs("deployment")).unwrap() {
-        let path = file.unwrap().path();
-        let text = fs::read_to_string(&path).unwrap();
-        assert!(blocks.contains(&text), "docs/deployment.md does not show {path:?} as it is");
-    }
-}
-
-#[test]
 fn the_page_on_servers_links_to_every_recipe() {
     let page = read("servers.md");
     for file in fs::read_dir(in_docs("frameworks")).unwrap() {

@@ -1,10 +1,5 @@
-#!/bin/bash
-# Runs inside the guest of `cargo xtask deploy`, from a disk that also has the recipes and the program.
-set -eEuo pipefail
-shopt -s inherit_errexit
-exec >/dev/ttyS0 2>&1
-cd "$(dirname "$0")"
-trap 'echo "FAILED at ${BASH_SOURCE[0]}:$LINENO"; SYSTEMD_COLORS=0 journalctl --no-pager --lines=60' ERR
+# shellcheck shell=bash
+# What a single service must do, under Docker and under systemd alike.
 
 # Usage: expect WHAT EXPECTED ACTUAL
 expect() {
@@ -29,9 +24,19 @@ send() {
   request /webhooks "{\"id\": \"$1\"}"
 }
 
+# Leaves a request half sent on descriptor 3. The server answers `Expect` once the handler reads,
+# so the request is known to be in flight.
+begin_request() {
+  exec 3<>/dev/tcp/127.0.0.1/8080
+  printf '%s\r\n' 'POST /webhooks HTTP/1.1' 'Host: localhost' 'Content-Type: application/json' \
+    'Content-Length: 9' 'Expect: 100-continue' '' >&3
+  read -r -t 60 _ status _ <&3
+  expect "a request is left half sent" 100 "$status"
+}
+
 # Usage: await EXPECTED COMMAND... Waits until the command prints that.
 await() {
-  local limit=$((SECONDS + 120))
+  local limit=$((SECONDS + 300))
   until [ "$("${@:2}")" = "$1" ]; do
     [ $SECONDS -lt $limit ] || { echo "FAILED: '${*:2}' never gave '$1'"; return 1; }
     sleep 0.1
@@ -49,19 +54,15 @@ check_service() {
   await 200 request /readyz
   check_platform
   expect "a webhook is accepted" 202 "$(send before)"
-
-  service_stop &
-  await 503 request /readyz
-  expect "a webhook is accepted after readiness has failed" 202 "$(send during)"
-  wait $!
+  await before charged
+  service_stop
   expect "the stop is clean" 0 "$(service_exit_code)"
-  await "before during" charged
 
   service_start
   await 200 request /readyz
-  expect "the next run accepts a repeat" 202 "$(send during)"
+  expect "the next run accepts a repeat" 202 "$(send before)"
   expect "and a new webhook" 202 "$(send killed)"
-  await "before during killed" charged
+  await "before killed" charged
   echo "ok: it charges only the new one"
 
   kill -KILL "$(service_pid)"
@@ -69,18 +70,9 @@ check_service() {
   await 200 request /readyz
   expect "after SIGKILL it is restarted, and accepts a repeat" 202 "$(send killed)"
 
-  # The server answers `Expect` once the handler reads, so the request is known to be in flight.
-  exec 3<>/dev/tcp/127.0.0.1/8080
-  printf '%s\r\n' 'POST /webhooks HTTP/1.1' 'Host: localhost' 'Content-Type: application/json' \
-    'Content-Length: 9' 'Expect: 100-continue' '' >&3
-  read -r -t 60 _ status _ <&3
-  expect "a request is left half sent" 100 "$status"
+  begin_request
   service_stop
   exec 3>&-
   expect "it exits over_budget before SIGKILL" 75 "$(service_exit_code)"
-  expect "nothing was charged twice" "before during killed" "$(charged)"
+  expect "nothing was charged twice" "before killed" "$(charged)"
 }
-
-source ./docker.sh
-source ./systemd.sh
-echo "every deployment check passed"

@@ -1,5 +1,7 @@
 # shellcheck shell=bash
-# The unit, as the manual installs it.
+# The unit and its socket, as the manual installs them.
+
+source ./service.sh
 
 property() { systemctl show --value --property="$1" "${2:-payments}"; }
 
@@ -17,7 +19,7 @@ check_platform() {
 
 echo "== $(systemctl --version | sed -n 1p)"
 ./install.sh
-expect "systemd-analyze finds nothing" "" "$(systemd-analyze verify /etc/systemd/system/payments.service 2>&1)"
+expect "systemd-analyze finds nothing" "" "$(systemd-analyze verify /etc/systemd/system/payments.{service,socket} 2>&1)"
 # This starts network.target. It also names the unit, whose result systemd then keeps after a stop.
 systemd-run --quiet --unit=wants --remain-after-exit --property=Wants=network.target \
   --property=Before=payments.service true
@@ -27,9 +29,11 @@ expect "exit code 75 does not fail the unit" "inactive success" "$(property Acti
 
 service_start
 expect "it is ready as soon as systemctl start returns" 200 "$(request /readyz)"
+begin_request
 kill -TERM "$(service_pid)"
 await deactivating property ActiveState
 echo "ok: STOPPING=1 tells systemd of a stop that it did not ask for: $(property StatusText)"
+exec 3>&-
 await inactive property ActiveState
 
 service_start
@@ -40,3 +44,15 @@ await inactive property ActiveState
 await inactive property ActiveState network.target
 order=$(($(property ActiveExitTimestampMonotonic network.target) >= $(property InactiveEnterTimestampMonotonic)))
 expect "network.target stops only after the unit has" 1 $order
+
+# A journal of its own, so that the audit finds nothing from the kill above.
+systemctl clean --what=state payments.service
+printf '%s\n' '[Service]' 'Environment=PROVIDER=127.0.0.1:9000' >/etc/systemd/system/payments.service.d/provider.conf
+systemctl daemon-reload
+began=@$EPOCHSECONDS
+service_start
+./checks restarts
+expect "no run failed" 0 "$(journalctl --unit=payments --output=cat --since="$began" | grep --count 'Failed with' || true)"
+
+systemctl stop payments.socket
+expect "stopping the socket stops the service too" inactive "$(property ActiveState)"

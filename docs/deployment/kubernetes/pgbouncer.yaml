@@ -14,8 +14,9 @@ spec:
           command: [pgbouncer, /etc/pgbouncer/pgbouncer.ini]
           # The program starts once this passes.
           startupProbe:
-            exec: { command: [pg_isready, --host=127.0.0.1, --port=6432] }
+            exec: { command: [pg_isready, --host=127.0.0.1, --port=6432, --username=payments] }
             periodSeconds: 1
+            timeoutSeconds: 10
             failureThreshold: 30
           volumeMounts:
             - { name: pgbouncer, mountPath: /etc/pgbouncer, readOnly: true }

@@ -1,6 +1,9 @@
 # shellcheck shell=bash
 # The Dockerfile and the Compose file, on a Docker engine.
 
+source ./images.sh
+source ./service.sh
+
 container=payments-payments-1
 inspect() { docker inspect --format "{{$1}}" $container; }
 
@@ -25,20 +28,19 @@ check_platform() {
   expect "the journal is in it" charges.db "$(basename "$(ls "$(inspect '(index .Mounts 0).Source')"/*.db)")"
 }
 
-# The guest has no network, so the engine needs no bridge, and the base image cannot be pulled.
-mkdir -p /etc/docker
-echo '{ "bridge": "none", "iptables": false, "ip6tables": false }' >/etc/docker/daemon.json
-systemctl start docker
+start_docker
 echo "== Docker $(docker version --format '{{.Server.Version}}'), $(docker compose version)"
-
-# In its place: the guest's own shell and `install`, with the libraries that they and the program need.
-programs=(/bin/sh /usr/bin/install)
-mapfile -t libraries < <(ldd "${programs[@]}" ./payments | grep --only-matching '/lib[^ ]*' | sort -u)
-tar --create --dereference --hard-dereference "${programs[@]}" "${libraries[@]}" 2>/dev/null |
-  docker import - "$(sed -n 's/^FROM //p' Dockerfile)" >/dev/null
+import_base_image
 
 touch /tmp/earlier.log
 export COMPOSE_PROJECT_NAME=payments COMPOSE_FILE=compose.yaml:loopback.yaml
 docker compose --progress=quiet build
 check_service
-systemctl stop docker.socket docker containerd
+
+service_start
+await 200 request /readyz
+service_stop &
+await 503 request /readyz
+expect "a webhook is accepted after readiness has failed" 202 "$(send during)"
+wait $!
+expect "it is charged, and the stop is clean" "before killed during 0" "$(charged) $(service_exit_code)"

@@ -17,6 +17,8 @@ spec:
         - name: payments
           image: payments:1.0
           securityContext: { readOnlyRootFilesystem: true, runAsNonRoot: true }
+          # A program that fails before it can write a termination log shows its error there.
+          terminationMessagePolicy: FallbackToLogsOnError
           env:
             - { name: GRACE_SECONDS, value: set-by-kustomize }
             - { name: DATABASE_URL, value: "postgres://payments@postgres/payments" }
@@ -25,7 +27,7 @@ spec:
                 secretKeyRef: { name: payments-database, key: password }
           readinessProbe:
             httpGet: { path: /readyz, port: 8080 }
-            periodSeconds: 2
+            # A stop is seen within the readiness delay, and one slow answer changes nothing.
+            periodSeconds: 1
             timeoutSeconds: 1
-            # The default of 3 could take 6 s, which is longer than the readiness delay.
-            failureThreshold: 1
+            failureThreshold: 3

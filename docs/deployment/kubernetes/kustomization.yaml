@@ -1,4 +1,5 @@
-resources: [deployment.yaml]
+resources: [deployment.yaml, service.yaml]
+# This gives the program the same grace period as the pod.
 replacements:
   - source:
       kind: Deployment

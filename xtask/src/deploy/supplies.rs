@@ -1,0 +1,52 @@
+//! What the checks need from the network. Each is fetched once: delete it to fetch it again.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use crate::shell;
+
+const SUITE: &str = "trixie";
+const PACKAGES: &str = "apparmor,containernetworking-plugins,dbus,docker-buildx,docker-cli,\
+    docker-compose,docker.io,iproute2,linux-image-cloud-amd64,pgbouncer,postgresql-client,\
+    systemd-sysv,udev";
+
+/// The folder with a Debian guest's kernel and disk.
+pub(super) fn guest() -> Result<PathBuf> {
+    let guest = shell::root().join("target/guest");
+    if guest.join("root.img").exists() {
+        return Ok(guest);
+    }
+    fs::create_dir_all(&guest)?;
+    let tree = tempfile::tempdir_in(&guest)?;
+    let mut debootstrap = Command::new("debootstrap");
+    debootstrap.args(["--variant=minbase", &format!("--include={PACKAGES}"), SUITE]);
+    shell::run(debootstrap.arg(tree.path())).context("debootstrap needs Debian, and root")?;
+    for name in ["vmlinuz", "initrd.img"] {
+        fs::copy(tree.path().join(name), guest.join(name))?;
+    }
+    // A temporary folder is private, and this one becomes the guest's root.
+    shell::run(Command::new("chmod").arg("755").arg(tree.path()))?;
+    let draft = guest.join("draft.img");
+    let mut format = Command::new("mkfs.ext4");
+    shell::run(format.args(["-q", "-F", "-d"]).args([tree.path(), &draft]).arg("4G"))?;
+    fs::rename(draft, guest.join("root.img"))?;
+    Ok(guest)
+}
+
+/// The folder where conda-forge's Kubernetes, etcd and PostgreSQL are installed.
+pub(super) fn kubernetes() -> Result<&'static str> {
+    // PostgreSQL runs under another account, which may not be able to enter the checkout.
+    let folder = "/var/cache/winddown/kubernetes";
+    let complete = Path::new(folder).join("complete");
+    if !complete.exists() {
+        let mut install = Command::new("micromamba");
+        install.args(["create", "-q", "-y", "-c", "conda-forge", "-p", folder]);
+        install.args(["kubernetes-server", "kubernetes-node", "kubernetes-client"]);
+        shell::run(install.args(["etcd", "postgresql"]))?;
+        fs::write(complete, "")?;
+    }
+    Ok(folder)
+}
