@@ -54,9 +54,7 @@ impl<R: Runtime> Executor for R {
 
     #[cfg(feature = "std")]
     fn sleep(&self, until: Instant) -> Task {
-        let sleep = self.sleep_until(until);
-        Box::pin(async move {
-            sleep.await;
-        })
+        let clock = self.clone();
+        Box::pin(async move { crate::pure::clock::sleep(&clock, until).await })
     }
 }
