@@ -2,7 +2,8 @@
 //!
 //! # On firmware
 //!
-//! Turn off the default features, and go through [`CASES`]. Failures are values, so nothing
+//! Turn off the default features. That leaves [`clock`], which needs no allocator. To check a
+//! `Runtime`, turn on `alloc` and go through [`CASES`]. Failures are values, so nothing
 //! has to unwind. A case has at most [`MAX_TASKS`] tasks at once, and ends them before it returns.
 //!
 //! ```
@@ -24,31 +25,42 @@
 
 #![no_std]
 
+#[cfg(feature = "alloc")]
 extern crate alloc;
 #[cfg(feature = "std")]
 extern crate std;
 
+#[cfg(feature = "alloc")]
 #[macro_use]
 mod verdict;
 
+#[cfg(feature = "alloc")]
 #[macro_use]
 mod case;
+#[cfg(feature = "alloc")]
 mod cases;
+pub mod clock;
 #[cfg(feature = "fixed")]
 pub mod fixed;
 #[cfg(feature = "std")]
 mod harness;
+mod lock;
+mod polling;
 #[cfg(all(unix, feature = "process"))]
 pub mod process;
+#[cfg(feature = "alloc")]
 mod rig;
 #[cfg(feature = "std")]
 pub mod store;
 
+#[cfg(feature = "alloc")]
 pub use case::{Case, MAX_TASKS, Need};
+#[cfg(feature = "alloc")]
 pub use cases::CASES;
 #[cfg(feature = "std")]
 pub use harness::{Harness, watch};
 #[cfg(feature = "std")]
 #[doc(hidden)]
 pub use harness::{test, test_among};
+#[cfg(feature = "alloc")]
 pub use verdict::{Failure, Verdict};

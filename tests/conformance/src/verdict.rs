@@ -7,6 +7,8 @@ use core::panic::Location;
 
 use winddown_core::{BoxError, Dismissed, Error, SendError};
 
+use crate::clock::Fault;
+
 /// How a case ended.
 pub type Verdict = Result<(), Failure>;
 
@@ -50,7 +52,7 @@ macro_rules! fails_a_case {
     )*};
 }
 
-fails_a_case!(for BoxError, for Dismissed, for Error, <T> for SendError<T>);
+fails_a_case!(for BoxError, for Dismissed, for Error, for Fault, <T> for SendError<T>);
 
 /// Like `assert!`, and returns a [`Failure`].
 macro_rules! check {

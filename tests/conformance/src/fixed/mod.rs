@@ -9,6 +9,7 @@
 use alloc::boxed::Box;
 
 use crate::cases::clock;
+use crate::clock::duties;
 use crate::{Case, Need};
 
 /// Like `with_cases`, for the fixed pool.
@@ -18,16 +19,19 @@ macro_rules! with_fixed_cases {
     ($then:path, $($first:tt)*) => {
         $then! {
             $($first)*
-            clock on real_time {
+            duties on bare_clock {
                 the_clock_never_goes_backwards,
-                clones_of_the_clock_share_one_epoch,
                 a_sleep_never_ends_early,
                 polling_a_sleep_does_not_hasten_it,
-                a_sleep_wakes_the_task_that_polled_it_last,
                 a_sleep_into_the_past_ends,
                 a_very_long_sleep_does_not_overflow,
                 dropping_one_sleep_leaves_the_others,
                 a_dropped_sleep_frees_its_timer,
+            }
+            clock on real_time {
+                clones_of_the_clock_share_one_epoch,
+                many_tasks_can_sleep_at_once,
+                a_deadline_wakes_the_task_that_polled_it_last,
             }
             runtime on real_time {
                 another_thread_can_send_and_trigger [Threads],

@@ -1,9 +1,7 @@
-//! Small futures.
+//! Sleeping and spawning, in short.
 
 use alloc::boxed::Box;
-use core::future::{pending, poll_fn};
-use core::pin::Pin;
-use core::task::Poll;
+use core::future::pending;
 use core::time::Duration;
 
 use winddown_core::{BoxError, Deadline, Runtime, Task, channel};
@@ -32,21 +30,3 @@ pub(crate) trait RuntimeExt: Runtime {
 }
 
 impl<R: Runtime> RuntimeExt for R {}
-
-/// Polls `future` once, with the caller's waker.
-pub(crate) async fn poll_once<F: Future + Unpin>(mut future: F) -> Poll<F::Output> {
-    poll_fn(|cx| Poll::Ready(Pin::new(&mut future).poll(cx))).await
-}
-
-/// Wakes the task during its own poll.
-pub(crate) async fn yield_now() {
-    let mut yielded = false;
-    poll_fn(|cx| {
-        if core::mem::replace(&mut yielded, true) {
-            return Poll::Ready(());
-        }
-        cx.waker().wake_by_ref();
-        Poll::Pending
-    })
-    .await;
-}

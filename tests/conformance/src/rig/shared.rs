@@ -3,33 +3,18 @@
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 
-#[cfg(feature = "std")]
-type Lock<T> = std::sync::Mutex<T>;
-#[cfg(not(feature = "std"))]
-type Lock<T> = critical_section::Mutex<core::cell::RefCell<T>>;
+use crate::lock::Lock;
 
 /// A value under a lock, which its clones share.
 pub(crate) struct Shared<T>(Arc<Lock<T>>);
 
 impl<T> Shared<T> {
-    #[cfg(feature = "std")]
     pub(crate) fn new(value: T) -> Self {
         Self(Arc::new(Lock::new(value)))
     }
 
-    #[cfg(not(feature = "std"))]
-    pub(crate) fn new(value: T) -> Self {
-        Self(Arc::new(Lock::new(value.into())))
-    }
-
-    #[cfg(feature = "std")]
     pub(crate) fn with<R>(&self, f: impl FnOnce(&mut T) -> R) -> R {
-        f(&mut self.0.lock().unwrap_or_else(std::sync::PoisonError::into_inner))
-    }
-
-    #[cfg(not(feature = "std"))]
-    pub(crate) fn with<R>(&self, f: impl FnOnce(&mut T) -> R) -> R {
-        critical_section::with(|section| f(&mut self.0.borrow_ref_mut(section)))
+        self.0.with(f)
     }
 }
 
