@@ -1,11 +1,13 @@
 //! Runs the conformance suite on each adapter, and prints a table of cases against runtimes.
 
+mod port;
 pub(crate) mod table;
 
 use std::io::{BufRead, BufReader, Write, stderr};
-use std::process::Stdio;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::ValueEnum;
 use winddown_conformance::{CASES, Case, fixed};
 
@@ -14,11 +16,14 @@ use crate::shell;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    #[arg(default_value = "all")]
-    adapter: Adapter,
+    /// The default is all of them, or none if there is a port
+    adapter: Option<Adapter>,
     /// Run only the cases whose names contain this
     #[arg(default_value = "", hide_default_value = true)]
     case: String,
+    /// Add your own port to the table: a crate whose tests/conformance.rs calls `conformance!`
+    #[arg(long, value_name = "FOLDER")]
+    port: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -34,41 +39,40 @@ enum Adapter {
 
 /// A package with a test target named `conformance`.
 struct Suite {
-    adapter: Adapter,
-    package: &'static str,
-    features: &'static str,
+    name: String,
+    /// Where cargo is run, and what makes it choose the package there.
+    folder: PathBuf,
+    arguments: Vec<&'static str>,
     /// The modules that it declares with `conformance!`.
-    runtimes: &'static [&'static str],
+    runtimes: Vec<String>,
 }
 
-const SUITES: &[Suite] = &[
-    Suite {
-        adapter: Adapter::Tokio,
-        package: "winddown-tokio",
-        features: "",
-        runtimes: &["tokio_multi", "tokio_current", "tokio_paused"],
-    },
-    Suite {
-        adapter: Adapter::Smol,
-        package: "winddown-smol",
-        features: "",
-        runtimes: &["smol_global", "smol_own"],
-    },
-    Suite { adapter: Adapter::Std, package: "winddown-std", features: "", runtimes: &["threads"] },
-    Suite {
-        adapter: Adapter::Embassy,
-        package: "winddown-embassy",
-        features: "alloc",
-        runtimes: &["embassy"],
-    },
-];
-
-const FIXED: Suite = Suite {
-    adapter: Adapter::Fixed,
-    package: "winddown-embassy",
-    features: "alloc",
-    runtimes: &["fixed_pool"],
-};
+impl Adapter {
+    /// Its suites for the pool with a heap, and for the fixed pool.
+    fn suites(self) -> [Vec<Suite>; 2] {
+        let suite = |adapter, package, features, runtimes: &[&str]| {
+            [Self::All, adapter].contains(&self).then(|| Suite {
+                name: String::from(package),
+                folder: shell::root().into(),
+                arguments: vec!["--package", package, "--features", features],
+                runtimes: runtimes.iter().map(|&runtime| runtime.into()).collect(),
+            })
+        };
+        let heap = [
+            suite(
+                Self::Tokio,
+                "winddown-tokio",
+                "",
+                &["tokio_multi", "tokio_current", "tokio_paused"],
+            ),
+            suite(Self::Smol, "winddown-smol", "", &["smol_global", "smol_own"]),
+            suite(Self::Std, "winddown-std", "", &["threads"]),
+            suite(Self::Embassy, "winddown-embassy", "alloc", &["embassy"]),
+        ];
+        let fixed = suite(Self::Fixed, "winddown-embassy", "alloc", &["fixed_pool"]);
+        [heap.into_iter().flatten().collect(), fixed.into_iter().collect()]
+    }
+}
 
 pub(crate) fn run(args: Args) -> Result<()> {
     let matching = |cases: &[Case]| -> Vec<_> {
@@ -81,23 +85,34 @@ pub(crate) fn run(args: Args) -> Result<()> {
         CASES.iter().map(Case::name).collect::<Vec<_>>().join("\n  "),
         args.case,
     );
-    let is_chosen = |suite: &Suite| [Adapter::All, suite.adapter].contains(&args.adapter);
-    let suites: Vec<_> = SUITES.iter().filter(|suite| is_chosen(suite)).collect();
-
-    let mut errors = Vec::new();
-    if !suites.is_empty() {
-        let runtimes = suites.iter().flat_map(|suite| suite.runtimes).copied();
-        errors.extend(tabulate(&suites, &cases, Table::new(runtimes, cases.iter().copied())));
+    let adapter = args.adapter.or(args.port.is_none().then_some(Adapter::All));
+    let mut suites = adapter.map(Adapter::suites).unwrap_or_default();
+    if let Some(folder) = &args.port {
+        for (suites, own) in suites.iter_mut().zip(port::suites(folder)?) {
+            if let Some(taken) = runtimes(suites).find(|name| own.runtimes.contains(name)) {
+                bail!("an adapter has a column named {taken}, so give your module another name");
+            }
+            suites.extend((!own.runtimes.is_empty()).then_some(own));
+        }
     }
-    if is_chosen(&FIXED) {
-        let table = Table::of_fixed_pool(FIXED.runtimes[0], &args.case);
-        errors.extend(tabulate(&[&FIXED], &fixed_cases, table));
+
+    let ([heap, fixed], mut errors) = (suites, Vec::new());
+    if !heap.is_empty() {
+        errors.extend(tabulate(&heap, &cases, Table::new(runtimes(&heap), cases.iter().copied())));
+    }
+    if !fixed.is_empty() {
+        let table = Table::of_fixed_pool(runtimes(&fixed), &args.case);
+        errors.extend(tabulate(&fixed, &fixed_cases, table));
     }
     if errors.is_empty() { Ok(()) } else { Err(anyhow!(errors.join("\n"))) }
 }
 
+fn runtimes(suites: &[Suite]) -> impl Iterator<Item = &String> {
+    suites.iter().flat_map(|suite| &suite.runtimes)
+}
+
 /// Runs `cases` on each suite, prints the table, and gives what went wrong.
-fn tabulate(suites: &[&Suite], cases: &[&str], mut table: Table) -> Vec<String> {
+fn tabulate(suites: &[Suite], cases: &[&str], mut table: Table) -> Vec<String> {
     // One adapter's trouble does not keep the others from running. With no names, all would run.
     let suites = suites.iter().filter(|_| !cases.is_empty());
     let errors: Vec<_> = suites.filter_map(|suite| suite.run(cases, &mut table).err()).collect();
@@ -105,18 +120,19 @@ fn tabulate(suites: &[&Suite], cases: &[&str], mut table: Table) -> Vec<String> 
 }
 
 impl Suite {
-    fn run(&self, cases: &[&str], table: &mut Table) -> Result<()> {
-        let test = || {
-            let mut test = shell::cargo(["test", "--test", "conformance"]);
-            test.args(["--package", self.package, "--features", self.features]);
-            test
-        };
-        shell::run(test().arg("--no-run"))
-            .with_context(|| format!("{} did not build", self.package))?;
+    fn test(&self) -> Command {
+        let mut test = shell::cargo(["test", "--test", "conformance"]);
+        test.current_dir(&self.folder).args(&self.arguments);
+        test
+    }
 
-        let mut command = test();
+    fn run(&self, cases: &[&str], table: &mut Table) -> Result<()> {
+        shell::run(self.test().arg("--no-run"))
+            .with_context(|| format!("{} did not build", self.name))?;
+
+        let mut command = self.test();
         command.args(["--", "--exact", "--color=never"]).env_remove("RUST_TEST_NOCAPTURE");
-        for runtime in self.runtimes {
+        for runtime in &self.runtimes {
             command.args(cases.iter().map(|case| format!("{runtime}::{case}")));
         }
         let mut child = command.stdout(Stdio::piped()).spawn().context("could not start cargo")?;
@@ -128,7 +144,7 @@ impl Suite {
         }
         eprintln!();
         let status = child.wait()?;
-        ensure!(status.success(), "the tests of {} ended with {status}", self.package);
+        ensure!(status.success(), "the tests of {} ended with {status}", self.name);
         Ok(())
     }
 }

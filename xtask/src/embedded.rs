@@ -2,6 +2,7 @@
 
 mod log;
 mod quick_start;
+mod rtic;
 mod size;
 mod targets;
 mod toolchain;
@@ -47,7 +48,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
     print_table(Table::new([BOARD], CASES.iter().map(Case::name)), &log, "heap ")?;
 
     println!("\n== The conformance suite, on the pool with no heap");
-    print_table(Table::of_fixed_pool(BOARD, ""), &log, "fixed ")?;
+    print_table(Table::of_fixed_pool([BOARD], ""), &log, "fixed ")?;
 
     println!("\n== Sends and triggers from interrupts");
     print_remarks(&boot(&toolchain, "interrupts", "suite,panic-message")?);
@@ -66,6 +67,8 @@ pub(crate) fn run(args: Args) -> Result<()> {
     let lines = log::compare(&boot(&toolchain, "log", "heap,log,panic-message")?)?;
     println!("{lines} events, reports and errors have the same fields as on a host");
 
+    rtic::check(&toolchain)?;
+
     println!("\n== Size");
     size::check(&toolchain, size::Pool::Heap)?;
     size::check(&toolchain, size::Pool::Fixed)?;
@@ -76,6 +79,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
 
         println!("\n== Targets, features and lints");
         targets::check(&toolchain)?;
+        rtic::lint(&toolchain)?;
     }
     Ok(())
 }

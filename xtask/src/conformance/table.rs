@@ -18,28 +18,33 @@ pub(crate) enum Cell {
 
 /// The rows and columns are fixed first, so that a case which never reports is missed.
 pub(crate) struct Table {
-    runtimes: Vec<&'static str>,
+    runtimes: Vec<String>,
     cases: Vec<&'static str>,
     cells: HashMap<(String, String), Cell>,
 }
 
 impl Table {
     pub(crate) fn new(
-        runtimes: impl IntoIterator<Item = &'static str>,
+        runtimes: impl IntoIterator<Item: Into<String>>,
         cases: impl IntoIterator<Item = &'static str>,
     ) -> Self {
-        let (runtimes, cases) = (runtimes.into_iter().collect(), cases.into_iter().collect());
-        Self { runtimes, cases, cells: HashMap::new() }
+        let runtimes = runtimes.into_iter().map(Into::into).collect();
+        Self { runtimes, cases: cases.into_iter().collect(), cells: HashMap::new() }
     }
 
-    /// A column for the fixed pool, with the reason for each case that cannot run on it.
-    pub(crate) fn of_fixed_pool(runtime: &'static str, filter: &str) -> Self {
+    /// Columns for the fixed pool, with the reason for each case that cannot run on it.
+    pub(crate) fn of_fixed_pool(
+        runtimes: impl IntoIterator<Item: Into<String>>,
+        filter: &str,
+    ) -> Self {
         let mut cases: Vec<_> = CASES.iter().map(Case::name).collect();
         let own = fixed::CASES.iter().map(Case::name).filter(|name| !cases.contains(name));
         cases.extend(own.collect::<Vec<_>>());
-        let mut table = Self::new([runtime], cases.into_iter().filter(|it| it.contains(filter)));
+        let mut table = Self::new(runtimes, cases.into_iter().filter(|it| it.contains(filter)));
         for (case, reason) in CASES.iter().filter_map(|it| Some((it.name(), fixed::why_not(it)?))) {
-            table.record(runtime, case, Cell::Skipped(reason.into()));
+            for runtime in &table.runtimes {
+                table.cells.insert((runtime.clone(), case.into()), Cell::Skipped(reason.into()));
+            }
         }
         table
     }
@@ -71,18 +76,18 @@ impl Table {
 
     fn entries(&self) -> impl Iterator<Item = (&str, &str, Option<&Cell>)> {
         self.cases.iter().flat_map(move |&case| {
-            self.runtimes.iter().map(move |&runtime| (case, runtime, self.cell(runtime, case)))
+            self.runtimes.iter().map(move |runtime| (case, &**runtime, self.cell(runtime, case)))
         })
     }
 
     fn write_row<'a>(
-        &self,
+        &'a self,
         f: &mut fmt::Formatter<'_>,
         title: &str,
-        text: impl Fn(&'static str) -> &'a str,
+        text: impl Fn(&'a str) -> &'a str,
     ) -> fmt::Result {
         let width = self.cases.iter().map(|case| case.len()).max().unwrap_or_default();
-        let cell = |runtime: &&'static str| format!("  {:1$}", text(runtime), runtime.len());
+        let cell = |runtime: &'a String| format!("  {:1$}", text(runtime), runtime.len());
         let cells: String = self.runtimes.iter().map(cell).collect();
         writeln!(f, "{title:width$}{}", cells.trim_end())
     }
