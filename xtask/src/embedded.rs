@@ -29,6 +29,9 @@ pub(crate) struct Args {
     /// Only build and run the quick start, outside the checkout
     #[arg(long, conflicts_with_all = ["all", "measure"])]
     quick_start: bool,
+    /// Only run the port to RTIC
+    #[arg(long, conflicts_with_all = ["all", "measure", "quick_start"])]
+    rtic: bool,
 }
 
 pub(crate) fn run(args: Args) -> Result<()> {
@@ -41,6 +44,9 @@ pub(crate) fn run(args: Args) -> Result<()> {
     }
     if args.quick_start {
         return quick_start::check(&toolchain);
+    }
+    if args.rtic {
+        return rtic::check(&toolchain);
     }
 
     println!("== The conformance suite");

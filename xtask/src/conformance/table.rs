@@ -87,7 +87,9 @@ impl Table {
         text: impl Fn(&'a str) -> &'a str,
     ) -> fmt::Result {
         let width = self.cases.iter().map(|case| case.len()).max().unwrap_or_default();
-        let cell = |runtime: &'a String| format!("  {:1$}", text(runtime), runtime.len());
+        let cell = |runtime: &'a String| {
+            format!("  {:1$}", text(runtime), runtime.len().max("FAIL".len()))
+        };
         let cells: String = self.runtimes.iter().map(cell).collect();
         writeln!(f, "{title:width$}{}", cells.trim_end())
     }

@@ -34,7 +34,10 @@ pub(super) fn check(toolchain: &Toolchain) -> Result<()> {
 }
 
 pub(super) fn lint(toolchain: &Toolchain) -> Result<()> {
-    shell::run(cargo(toolchain, "clippy").args(["--all-features", "--", "-D", "warnings"]))?;
+    // The images with no allocator do not build with the suite's feature.
+    for images in [&[][..], &["--bin=rtic-suite", "--features=suite"]] {
+        shell::run(cargo(toolchain, "clippy").args(images).args(["--", "-D", "warnings"]))?;
+    }
     shell::run(Command::new("cargo").current_dir(folder()).args(["fmt", "--check"]))
 }
 
