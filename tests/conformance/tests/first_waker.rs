@@ -2,15 +2,16 @@
 
 #![cfg(feature = "std")]
 
-use std::future::{pending, poll_fn};
-use std::sync::{Arc, Weak};
+use std::future::poll_fn;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Mutex, Weak};
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread;
 use std::time::Duration;
 
 use winddown_conformance::{Case, Harness, Verdict, test};
 use winddown_core::os::block_on;
-use winddown_core::{BoxError, Clock, Deadline, Fate, Instant, Policy, Runtime, Shutdown, Task};
+use winddown_core::{BoxError, Clock, Fate, Instant, Policy, Runtime, Shutdown, Task};
 use winddown_std::Threads;
 
 /// Its timers wake only their first waker, and its tasks heed only their last.
@@ -70,24 +71,31 @@ fn a_deadline_passes_though_its_task_has_a_new_waker() -> Verdict {
 }
 
 #[test]
-fn an_attempt_times_out_though_its_task_has_a_new_waker() -> Result<(), BoxError> {
+fn an_attempt_is_dropped_at_its_timeout_though_its_task_has_a_new_waker() -> Result<(), BoxError> {
     let (runtime, limit) = (Forgetful::default(), Forgetful::TIME_LIMIT);
     let shutdown = Shutdown::builder_on(runtime, limit).build()?;
     let pool = shutdown.pool("jobs", Policy::abandon("it is a test"));
-    let pool = pool.attempt_timeout(Duration::from_millis(50)).spawn(|_| async {
-        let mut is_first = true;
-        let be_polled_twice = poll_fn(|cx| {
-            if !std::mem::take(&mut is_first) {
-                return Poll::Ready(());
-            }
-            cx.waker().wake_by_ref();
-            Poll::Pending
-        });
-        be_polled_twice.await;
-        pending::<()>().await;
-    })?;
-    let receipt = block_on(pool.send_with_receipt(0_u64))?;
-    let fate = block_on(Deadline::after(runtime.now(), limit).bound(&runtime.0, receipt));
-    assert_eq!(fate, Some(Fate::InDoubt));
+    let (held, dropped) = mpsc::channel::<()>();
+    let held = Arc::new(Mutex::new(Some(held)));
+    let unclaimed = held.clone();
+    let pool = pool
+        .attempt_timeout(Duration::from_millis(200))
+        .spawn(move |_| hold_for_ever(held.lock().unwrap().take()))?;
+    assert_eq!(block_on(block_on(pool.send_with_receipt(0_u64))?), Fate::InDoubt);
+    // On a busy machine the time may be up before the handler is called.
+    drop(unclaimed.lock().unwrap().take());
+    assert_eq!(dropped.recv_timeout(limit), Err(RecvTimeoutError::Disconnected));
     Ok(())
+}
+
+/// It is polled twice, so that its timeout sees two wakers.
+async fn hold_for_ever<T>(_held: T) {
+    let mut is_first = true;
+    poll_fn(|cx| {
+        if std::mem::take(&mut is_first) {
+            cx.waker().wake_by_ref();
+        }
+        Poll::Pending
+    })
+    .await
 }
