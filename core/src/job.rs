@@ -19,6 +19,13 @@ pub(crate) const HAS_FATE: &str = "the item was already given its fate";
 pub(crate) const NO_STORE: &str =
     "the pool does not persist to a store, which steps and checkpoints need";
 
+/// Names a job among its pool's, by its worker and the number of its item's ticket.
+#[derive(Clone, Copy)]
+pub(crate) struct JobId {
+    pub(crate) worker: usize,
+    pub(crate) number: u64,
+}
+
 /// What a job can ask of its pool.
 pub(crate) trait JobHost: Send + Sync {
     fn time_left(&self) -> Option<Duration>;

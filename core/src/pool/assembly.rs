@@ -5,6 +5,7 @@ use alloc::vec::Vec;
 use core::mem;
 
 use super::accounts::Accounts;
+use super::engine::doubt::Remedies;
 use super::engine::{Destinations, Engine};
 use super::feeders::{Feeder, Feeders};
 use super::item::LateKey;
@@ -44,10 +45,9 @@ pub(super) struct Plan<T> {
     /// One for each of those pools.
     pub(super) feeding: Vec<Feeder>,
     pub(super) feeds_foreign_pool: bool,
+    pub(super) remedies: Remedies,
     #[cfg(feature = "json")]
-    pub(super) remedies: crate::store::steps::remedies::Remedies,
-    #[cfg(feature = "json")]
-    pub(super) reconcilers: super::inquiries::Reconcilers<T>,
+    pub(super) reconcilers: super::reconcilers::Reconcilers<T>,
 }
 
 pub(super) struct Lanes<T> {
@@ -87,8 +87,7 @@ impl<T: Send + Sync + 'static> Plan<T> {
             feeds: Vec::new(),
             feeding: Vec::new(),
             feeds_foreign_pool: false,
-            #[cfg(feature = "json")]
-            remedies: Default::default(),
+            remedies: Remedies::default(),
             #[cfg(feature = "json")]
             reconcilers: Vec::new(),
         }
@@ -97,6 +96,8 @@ impl<T: Send + Sync + 'static> Plan<T> {
     pub(super) fn assemble(mut self) -> Result<(Pool<T>, Vec<Worker<T>>), Error> {
         self.settings.has_keys = self.key.is_some();
         self.check()?;
+        #[cfg(feature = "json")]
+        self.remedies.doubt_errors(self.settings.doubts_errors());
         let (control, name, settings) = (self.control.clone(), self.name.clone(), self.settings);
         let queue = allocate_queue(&name, settings.capacity)?;
         #[cfg(feature = "std")]
@@ -136,22 +137,15 @@ impl<T: Send + Sync + 'static> Plan<T> {
         let key = self.key.filter(|_| key_ref.is_none());
 
         let accounts = Accounts::new(name.clone(), &settings, control.triggered.clone());
+        #[cfg(feature = "std")]
+        let is_timed = settings.attempt_timeout.is_some() || self.remedies.are_declared();
         let engine = Engine::new(
-            (settings, control.clone()),
+            (settings, self.remedies, control.clone()),
             (Queue::new(queue, not_due, table), link),
             (accounts, destinations),
             LateKey(key_ref),
             first_number,
         );
-        #[cfg(feature = "std")]
-        let is_timed = settings.attempt_timeout.is_some();
-        #[cfg(feature = "json")]
-        let (is_timed, engine) = {
-            let mut engine = engine;
-            engine.remedies = self.remedies;
-            engine.remedies.doubts_errors = settings.doubts_errors();
-            (is_timed || engine.remedies.are_declared(), engine)
-        };
         let pool = Arc::new(Shell {
             #[cfg(feature = "std")]
             is_timed,
@@ -224,14 +218,8 @@ fn attach<T: Send + Sync + 'static>(
     use crate::store::contract::{Attachment, TimeLeft};
 
     #[cfg(feature = "json")]
-    let (settles, has_transactions, reconcilers) = (
-        plan.remedies.settle_doubts(),
-        plan.remedies.have_transactions(),
-        mem::take(&mut plan.reconcilers),
-    );
-    #[cfg(not(feature = "json"))]
-    let (settles, has_transactions) = (false, false);
-    let Plan { name, settings, control, .. } = &*plan;
+    let reconcilers = mem::take(&mut plan.reconcilers);
+    let Plan { name, settings, remedies, control, .. } = &*plan;
     let ((notifier, notify), began) = (Notifier::new(), control.now());
     let timed = Arc::downgrade(control);
     let time_left = TimeLeft::new(move || {
@@ -244,8 +232,8 @@ fn attach<T: Send + Sync + 'static>(
         compares_items: !settings.key_decides(),
         has_keys: settings.has_keys,
         idempotent: settings.idempotent,
-        settles,
-        has_transactions,
+        settles: remedies.settle_doubts(),
+        has_transactions: remedies.have_transactions(),
         holds_lanes_in_doubt: settings.holds_lanes_in_doubt(),
         has_lanes: settings.has_lanes,
         backlog_limit: settings.backlog_limit.unwrap_or(super::settings::BACKLOG_LIMIT),

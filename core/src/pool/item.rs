@@ -1,20 +1,24 @@
 //! The record of one item, from its admission to its fate.
 //!
 //! ```text
-//! Admitting -> Queued -> Starting -> Started -> Running -> (a fate) -> Recording
-//!     |         ^  |                             | | |
-//!     v         |  '-------> HandedOver <--------' | '-> Suspending -> Suspended
-//!    Away ------'                                  |
-//!     ^------------------------ Leaving <----------'
+//!                        Starting
+//!                          ^  v
+//! Admitting -> Queued ---> Taken ---> Running -> (a fate) -> Recording
+//!     |         ^  |                   | | |
+//!     v         |  '--> HandedOver <---' | '-> Suspending -> Suspended
+//!    Away ------'                        |
+//!     ^------------------ Leaving <------'
 //! ```
 //!
 //! An item has its fate at once, and a [stub](Ticket::stub) of its ticket is then `Recording` or
-//! `Releasing` until the store or a sink has heard. With no store an item goes from `Queued` to `Started`, and a retry is `Queued` again.
+//! `Releasing` until the store or a sink has heard. With no store an item begins as `Queued`, is
+//! never `Starting`, and is `Queued` again for a retry.
 
 use alloc::boxed::Box;
 use alloc::string::String;
 use alloc::vec::Vec;
 
+use super::engine::doubt::StepDetails;
 use crate::pure::ledger::Fate;
 use crate::pure::pool::attempt::{History, Suspension};
 use crate::pure::time::Instant;
@@ -32,10 +36,10 @@ pub(super) enum Life {
     Queued,
 
     // A worker's slot.
-    /// The store has yet to confirm its start.
+    /// No handler has seen it yet.
+    Taken,
+    /// The same, while the store has yet to confirm its start.
     Starting,
-    /// It may run, and no handler has seen it yet.
-    Started,
     Running,
     Suspending,
     Suspended,
@@ -110,17 +114,7 @@ pub(super) struct Details {
     /// When its attempt must have ended, as its record says.
     #[cfg(feature = "std")]
     pub(super) ends_by: Option<Instant>,
-    #[cfg(feature = "json")]
-    pub(super) steps: Option<Box<crate::store::steps::attempt::Steps>>,
-    /// When the start of its last step was sent to the store.
-    #[cfg(feature = "json")]
-    pub(super) step_asked_at: Instant,
-    /// What its handler kept, as JSON.
-    #[cfg(feature = "json")]
-    pub(super) value: Option<String>,
-    /// Why it is in doubt, while it is away and the pool means to settle that.
-    #[cfg(feature = "json")]
-    pub(super) doubt: Option<crate::Text>,
+    pub(super) steps: StepDetails,
 }
 
 #[cfg(feature = "std")]

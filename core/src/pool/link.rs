@@ -2,22 +2,19 @@
 
 use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
-use core::time::Duration;
 
+use super::engine::doubt::{Doubts, Question};
 use super::item::{Row, Ticket};
 use super::workers::Spent;
 use crate::account::report::Stored;
+use crate::job::Lent;
 use crate::pure::time::Instant;
 use crate::store::connection::Packed;
-use crate::store::contract::{ItemId, Offered, Update};
-use crate::store::outgoing::{Carried, Encoding, Outgoing};
+use crate::store::contract::{ItemId, Offered};
 use crate::store::session::Session;
+use crate::sync::LeanArc;
 use crate::sync::reply::Reply;
 use crate::value::text::Text;
-
-/// The most tickets of items that wait in the store. The rest are only counted, so that a backlog
-/// takes no memory. One with a receipt is always kept.
-pub(super) const MOST_AWAY: usize = 4096;
 
 /// A pool's link, if it has a store.
 #[cfg(feature = "std")]
@@ -51,7 +48,7 @@ pub(super) struct Link<T> {
     pub(super) origin: u64,
     pub(super) term: u64,
     pub(super) away: BTreeMap<ItemId, Ticket>,
-    /// The handlers that wait for their checkpoints, by the ids of the writes.
+    /// The handlers that wait for their checkpoints, by the serials of the writes.
     pub(super) saving: BTreeMap<u64, Reply<Result<(), Text>>>,
     pub(super) chores: Chores<T>,
     /// How many offered items are among the chores, or with the reader.
@@ -64,10 +61,7 @@ pub(super) struct Link<T> {
     /// Names this process, if the store is shared.
     replica: Option<Text>,
     pub(super) clock: ClockReading,
-    #[cfg(feature = "json")]
-    pub(super) inquiries: super::inquiries::Inquiries<T>,
-    #[cfg(feature = "json")]
-    pub(super) lookups: super::lookups::Lookups,
+    pub(super) doubts: Doubts<T>,
 }
 
 /// What the store's clock showed, at some time `between` two of the pool's.
@@ -82,29 +76,19 @@ pub(super) struct ClockReading {
 pub(super) struct Chores<T> {
     /// Each with the term in which it was offered, unless the pool was only told of it.
     pub(super) offers: Vec<(Offered<Packed<T>>, Option<u64>)>,
-    #[cfg(feature = "json")]
-    pub(super) questions: Vec<super::inquiries::Question<T>>,
+    pub(super) questions: Vec<Question<T>>,
     pub(super) trash: Vec<Spent<T>>,
 }
 
 impl<T> Default for Chores<T> {
     fn default() -> Self {
-        Self {
-            offers: Vec::new(),
-            #[cfg(feature = "json")]
-            questions: Vec::new(),
-            trash: Vec::new(),
-        }
+        Self { offers: Vec::new(), questions: Vec::new(), trash: Vec::new() }
     }
 }
 
 impl<T> Chores<T> {
     pub(super) fn is_empty(&self) -> bool {
-        #[cfg(feature = "json")]
-        if !self.questions.is_empty() {
-            return false;
-        }
-        self.offers.is_empty() && self.trash.is_empty()
+        self.offers.is_empty() && self.questions.is_empty() && self.trash.is_empty()
     }
 }
 
@@ -126,10 +110,7 @@ impl<T> Link<T> {
             stored: None,
             replica: opening.replica,
             clock: ClockReading { shown: opening.now, between },
-            #[cfg(feature = "json")]
-            inquiries: Default::default(),
-            #[cfg(feature = "json")]
-            lookups: Default::default(),
+            doubts: Doubts::new(),
         }
     }
 
@@ -155,36 +136,9 @@ impl<T> Link<T> {
         ticket.row().unwrap_or(Row { id, term: self.term, is_stored: false })
     }
 
-    /// A write about `ticket`'s item, which nothing awaits yet.
-    pub(super) fn draft(&self, ticket: &Ticket, update: Update, item: Carried<T>) -> Outgoing<T> {
-        let Row { id, term, is_stored } = self.row(ticket);
-        #[cfg(feature = "json")]
-        let value = ticket.details.as_ref().and_then(|details| details.value.clone());
-        #[cfg(not(feature = "json"))]
-        let value = None;
-        Outgoing {
-            awaited: 0,
-            worker: None,
-            id,
-            update,
-            key: ticket.key.clone(),
-            lane: ticket.lane().cloned(),
-            retries: ticket.retries(),
-            term,
-            is_new: !is_stored,
-            item,
-            encoding: Encoding::NotBegun,
-            delay: Duration::ZERO,
-            value,
-        }
-    }
-
     /// How many accepted items wait in the store, or for a finding.
     pub(super) fn waiting(&self) -> usize {
-        #[cfg(feature = "json")]
-        return self.away.len() + self.inquiries.open.values().filter(|it| it.is_accepted).count();
-        #[cfg(not(feature = "json"))]
-        self.away.len()
+        self.away.len() + self.doubts.accepted()
     }
 
     /// Whether the reader has something to do, or is to end.
@@ -196,11 +150,7 @@ impl<T> Link<T> {
         self.chores.trash.push(Spent::Owned(Some(item)));
     }
 
-    pub(super) fn discard_carried(&mut self, item: Carried<T>) {
-        match item {
-            Carried::Nothing => {}
-            Carried::Sent(item, _) => self.discard(item),
-            Carried::Shared(lent) => self.chores.trash.push(Spent::Shared(Some(lent))),
-        }
+    pub(super) fn discard_shared(&mut self, lent: Option<LeanArc<Lent<T>>>) {
+        self.chores.trash.extend(lent.map(|lent| Spent::Shared(Some(lent))));
     }
 }

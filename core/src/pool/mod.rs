@@ -1,7 +1,17 @@
 //! A queue with workers, and an account of every item.
 //!
 //! The [`Engine`] decides, and the [`Shell`] holds its lock and wakes whoever it has work for.
-//! [`item`] has an item's life, and is the place to start.
+//! [`item`] has an item's life. A durable item is written three times:
+//!
+//! | write | begins in | is queued and answered in | and then |
+//! |---|---|---|---|
+//! | `Admit` | `send`, in [`sender`], which encodes the item | `engine/admission.rs` | the ledger accepts it, it joins the queue, and `send` returns |
+//! | `Start` | `take`, in [`worker`] | `engine/attempt.rs` | its handler runs |
+//! | `Complete` | `finish_and_ask`, in [`worker`] | `engine/attempt.rs` | nothing: the ledger has had the fate since the write was queued |
+//!
+//! Every write travels the same way. It waits in the store's `Session`, which groups writes into
+//! requests. The `carrier`, a task of its own, passes each request to the user's
+//! [`Storage`](crate::store::Storage), and `engine/exchange.rs` takes each answer to whoever awaits it.
 //!
 //! 1. Each accepted item has one ticket. Recording a fate consumes it, so an item gets one fate.
 //! 2. One lock guards the engine, so admission, start and seal are atomic with respect to each other.
@@ -16,41 +26,41 @@
 
 mod accounts;
 mod assembly;
+mod batch;
 mod builder;
 #[cfg(feature = "std")]
 mod carrier;
+mod claim;
 mod engine;
 mod feeders;
 mod inlet;
-#[cfg(feature = "json")]
-mod inquiries;
 mod item;
 mod link;
-#[cfg(feature = "json")]
-mod lookups;
 mod outbox;
 #[cfg(feature = "json")]
 mod outcomes;
+#[cfg(feature = "std")]
+mod oversight;
 mod part;
 #[cfg(feature = "std")]
 mod probe;
 mod queue;
 #[cfg(feature = "std")]
 mod reader;
+#[cfg(feature = "json")]
+mod reconcilers;
 mod sender;
 mod settings;
 mod shell;
 mod sinks;
 mod steering;
-#[cfg(feature = "std")]
-mod time_limit;
-mod unit;
 mod worker;
 mod workers;
 
 pub use builder::PoolBuilder;
+pub use claim::Claim;
 pub use inlet::Inlet;
 #[cfg(feature = "json")]
 pub use outcomes::{ItemState, LookupError};
 pub use sender::{Pool, Receipt, Sent};
-pub use worker::{Claim, Worker};
+pub use worker::Worker;

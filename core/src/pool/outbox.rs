@@ -43,9 +43,13 @@ impl Outbox {
 
     pub(super) fn add(&mut self, ticket: Ticket) -> u64 {
         let id = self.new_id();
+        self.keep(id, ticket);
+        id
+    }
+
+    pub(super) fn keep(&mut self, id: u64, ticket: Ticket) {
         self.counts[ticket.life as usize] += 1;
         self.tickets.insert(id, (ticket, None));
-        id
     }
 
     /// The ticket with this `id` and its last failure, unless it has been answered or given up.

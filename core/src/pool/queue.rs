@@ -3,22 +3,17 @@
 //! An item is *ready*, or it waits: for its due time, behind its lane's head, or for the policy to
 //! take it. Ready items start in the order that they became ready. A store keeps lanes and due
 //! times for its pool, whose queue then holds little but ready items.
-//!
-//! 1. Items that are given up are only counted, and then taken a [`STEP`] at a time. So nothing
-//!    here visits every item, unless a store calls for it.
-//! 2. The items of one lane become leftovers in their order, and none behind a leftover starts.
 
 pub(super) mod lanes;
+mod leftovers;
 pub(super) mod not_due;
 
 use alloc::boxed::Box;
 use alloc::collections::VecDeque;
-use alloc::vec::Vec;
-use core::mem;
 
 use self::lanes::Lanes;
 use self::not_due::NotDue;
-use super::item::{Entry, Ticket};
+use super::item::Entry;
 use crate::pure::time::{Deadline, Instant};
 use crate::value::key::Key;
 
@@ -101,18 +96,17 @@ impl<T> Queue<T> {
         self.ready.pop_front()
     }
 
-    /// Knowing that the queue will not grow lets the compiler build an entry in place.
-    #[inline]
-    pub(super) fn has_spare_slot(&self) -> bool {
-        self.ready.len() != self.ready.capacity()
-    }
-
-    #[inline]
-    pub(super) fn push_ready(&mut self, entry: Entry<T>) {
-        self.ready.push_back(entry);
-    }
-
+    #[cfg_attr(feature = "std", inline(always))]
     pub(super) fn push(&mut self, entry: Entry<T>) {
+        // Knowing that the queue will not grow lets the compiler build an entry in place.
+        match entry.ticket.details.is_none() && self.ready.len() != self.ready.capacity() {
+            true => self.ready.push_back(entry),
+            false => self.join_lane(entry),
+        }
+    }
+
+    #[inline(never)]
+    fn join_lane(&mut self, entry: Entry<T>) {
         let head = match (&mut self.lanes, entry.ticket.lane()) {
             (Some(lanes), Some(lane)) => lanes.join(lane.clone(), entry),
             _ => Some(entry),
@@ -152,26 +146,12 @@ impl<T> Queue<T> {
         self.not_due.push(due, entry);
     }
 
-    /// Takes back an item that will not start again in this run.
-    pub(super) fn push_leftover(&mut self, entry: Entry<T>) {
-        self.waiting += 1;
-        self.block_lane_of(&entry);
-        self.given_back.push_back(entry);
-    }
-
     /// The head of `lane` has its final fate.
     pub(super) fn move_on(&mut self, lane: Key) {
         if let Some(head) = self.lanes.as_mut().and_then(|lanes| lanes.move_on(lane)) {
             self.waiting -= 1;
             self.push_head(head);
         }
-    }
-
-    /// Lets no more of `lane` start in this run. Says whether items were given up for it.
-    pub(super) fn block(&mut self, lane: &Key) -> bool {
-        let before = self.leftovers();
-        self.lanes.iter_mut().for_each(|lanes| lanes.block(lane));
-        self.leftovers() > before
     }
 
     /// Makes ready a [`STEP`] of what is due at `now`.
@@ -182,84 +162,6 @@ impl<T> Queue<T> {
             entry.ticket.details_mut().due = None;
             self.waiting -= 1;
             self.ready.push_back(entry);
-        }
-    }
-
-    pub(super) fn await_only(&mut self, awaiting: Awaiting) {
-        self.awaiting = self.awaiting.max(awaiting);
-    }
-
-    /// Makes leftovers of all but the items behind a running one. Says whether any could have started.
-    pub(super) fn give_up(&mut self) -> bool {
-        self.await_only(Awaiting::ReadyItems);
-        if cfg!(feature = "std") {
-            self.let_in(usize::MAX);
-        }
-        self.given_up = self.ready.len();
-        self.given_up > 0
-    }
-
-    /// Takes out the items that a store has. None may have been given up.
-    pub(super) fn take_stored(&mut self) -> Vec<Entry<T>> {
-        let (mut stored, was_behind) = (Vec::new(), self.behind.len());
-        for items in [&mut self.ready, &mut self.behind] {
-            for _ in 0..items.len() {
-                match items.pop_front() {
-                    Some(entry) if entry.ticket.is_stored() => stored.push(entry),
-                    entry => items.extend(entry),
-                }
-            }
-        }
-        self.waiting -= was_behind - self.behind.len();
-        stored
-    }
-
-    /// Takes out the item that `is_it` picks, if it is ready or behind. None may have been given up.
-    #[cfg(feature = "json")]
-    pub(super) fn remove(&mut self, is_it: impl Fn(&Ticket) -> bool) -> Option<Entry<T>> {
-        let take = |items: &mut VecDeque<Entry<T>>| {
-            items.remove(items.iter().position(|it| is_it(&it.ticket))?)
-        };
-        take(&mut self.ready).or_else(|| take(&mut self.behind).inspect(|_| self.waiting -= 1))
-    }
-
-    /// How many are known. The followers of a leftover are counted once it is taken.
-    pub(super) fn leftovers(&self) -> usize {
-        let held_up = self.lanes.as_ref().filter(|_| self.awaiting > Awaiting::All);
-        let not_due = if self.awaiting == Awaiting::ReadyItems { self.not_due.len() } else { 0 };
-        self.given_back.len() + held_up.map_or(0, |lanes| lanes.held_up()) + not_due + self.given_up
-    }
-
-    /// The queue keeps its allocation, since an interrupt may still send.
-    pub(super) fn take_leftover(&mut self) -> Option<Entry<T>> {
-        let lanes = self.lanes.as_mut().filter(|_| self.awaiting > Awaiting::All);
-        let mut next = self.given_back.pop_front().or_else(|| lanes?.give_up_one());
-        if next.is_none() && self.awaiting == Awaiting::ReadyItems {
-            next = self.not_due.pop();
-        }
-        if next.is_some() {
-            self.waiting -= 1;
-        } else {
-            self.given_up = self.given_up.checked_sub(1)?;
-            next = self.ready.pop_front();
-        }
-        next.inspect(|entry| self.block_lane_of(entry))
-    }
-
-    /// Moves every item to a queue of its own, in one step. It is for the seal.
-    pub(super) fn take_all(&mut self) -> Self {
-        let empty = Self::new(VecDeque::new(), NotDue::new(), None);
-        mem::replace(self, Self { awaiting: self.awaiting, ..empty })
-    }
-
-    /// How many of the items that were ready pass `test`.
-    pub(super) fn count(&self, test: impl Fn(&Ticket) -> bool) -> usize {
-        self.ready.iter().filter(|entry| test(&entry.ticket)).count()
-    }
-
-    fn block_lane_of(&mut self, leftover: &Entry<T>) {
-        if let Some(lane) = leftover.ticket.lane() {
-            self.block(lane);
         }
     }
 }

@@ -9,6 +9,8 @@ use core::task::Poll;
 
 use super::engine::Reading;
 use super::link::Chores;
+#[cfg(feature = "json")]
+use super::reconcilers::{Reconcilers, ask};
 use super::shell::{Shell, StoreTask};
 use crate::store::connection::Packed;
 use crate::store::contract::Offered;
@@ -16,11 +18,6 @@ use crate::sync::Arc;
 use crate::sync::unwind::{catch, discard};
 use crate::value::key::Key;
 use crate::value::text::Text;
-#[cfg(feature = "json")]
-use {
-    super::inquiries::{LONGEST_LOOKUP, Lookup, Question, Reconcilers},
-    crate::sync::{Weak, before, unwind::catch_future},
-};
 
 pub(super) async fn run<T: Send + Sync + 'static>(
     pool: Arc<Shell<T>>,
@@ -41,40 +38,6 @@ pub(super) async fn run<T: Send + Sync + 'static>(
         }
         trash.into_iter().for_each(discard);
     }
-}
-
-/// Starts a lookup as a task of its own, which answers even if it is dropped.
-#[cfg(feature = "json")]
-fn ask<T: Send + Sync + 'static>(
-    pool: &Arc<Shell<T>>,
-    reconcilers: &Reconcilers<T>,
-    Question { id, step, doubt }: Question<T>,
-) {
-    struct Asked<T>(Weak<Shell<T>>, u64, Lookup);
-
-    impl<T> Drop for Asked<T> {
-        fn drop(&mut self) {
-            let lookup = mem::replace(&mut self.2, Ok(crate::Finding::AskLater));
-            self.0
-                .upgrade()
-                .inspect(|pool| pool.with(|engine| engine.handle_lookup(self.1, lookup)));
-        }
-    }
-
-    let asked = Asked(Arc::downgrade(pool), id, Err("its reconciler did not answer".into()));
-    let reconciler = reconcilers.iter().find(|(name, _)| *name == step.as_str());
-    let Some(Ok(mut lookup)) = reconciler.map(|(_, reconciler)| catch(|| reconciler(doubt))) else {
-        return;
-    };
-    let control = pool.control.clone();
-    let _ = pool.control.spawn(&"winddown-lookup".into(), async move {
-        let (mut asked, limit) =
-            (asked, control.executor.sleep(control.now().saturating_add(LONGEST_LOOKUP)));
-        if let Some(answer) = before(limit, catch_future(core::pin::Pin::new(&mut lookup))).await {
-            asked.2 = answer.and_then(|answer| answer);
-        }
-        discard(lookup);
-    });
 }
 
 /// There are none once the store has closed.

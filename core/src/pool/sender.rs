@@ -11,8 +11,8 @@ use super::engine::{Caller, Engine, Entered, Incoming};
 use super::item::Details;
 use super::shell::Shell;
 use crate::debug::opaque_debug;
-use crate::pure::ledger::{Fate, Ledger};
-use crate::pure::pool::stage::{Admission, Intake, Origin};
+use crate::pure::ledger::Fate;
+use crate::pure::pool::stage::{Admission, Origin};
 use crate::store::outgoing::Admitted;
 use crate::sync::monitor::On;
 use crate::sync::reply::{self, Pending};
@@ -220,47 +220,6 @@ impl<T> Pool<T> {
             (engine.admission(Origin::Outside, caller) != Admission::Wait).then_some(())
         };
         self.0.until(On::Room, is_settled).await;
-    }
-
-    /// Waits until the pool has nothing left to do, and leaves it open. It is made for tests. Cancel-safe.
-    ///
-    /// No item is then running, queued, waiting for a retry or being settled, and its store and
-    /// sinks have heard of every fate. Items behind a lane that waits for a person do not count.
-    #[cfg(feature = "std")]
-    pub async fn idle(&self) {
-        let (reply, idle) = reply::pair();
-        self.0.with(|engine| engine.await_idle(reply));
-        idle.await;
-    }
-
-    /// Closes this pool alone. It works through its queue with no deadline, while the rest run on.
-    ///
-    /// With a store, that is all that was stored before now, and it waits for their retries.
-    ///
-    /// To put a limit on that time, or to reload a pool that has a broker, keep the pool in a
-    /// [`Scope`](crate::Scope), trigger that, and wait for its report.
-    pub fn close(&self) {
-        self.0.with(Engine::close_alone);
-    }
-
-    /// Waits until every worker has ended or the ledger is sealed, and gives the counts then.
-    /// Cancel-safe.
-    ///
-    /// The pool's name is then free for a new one. So is its store, unless that keeps failing or
-    /// a stop has begun: then wait for the report.
-    /// A pool that has given up its store refuses even [`forward`](Self::forward).
-    pub async fn finished(&self) -> Ledger {
-        self.0.with(Engine::await_end);
-        self.0
-            .until(On::Change, |engine| engine.has_finished().then(|| engine.accounts.counts()))
-            .await
-    }
-
-    /// Waits until only forwarded items are admitted.
-    pub(crate) async fn closed(&self) {
-        self.0
-            .until(On::Change, |engine| (engine.stage.intake() != Intake::Open).then_some(()))
-            .await;
     }
 
     pub(super) fn key_of(&self, item: &T) -> Option<Key> {

@@ -12,7 +12,7 @@ use super::engine::{Caller, Engine, Entered, Incoming, Standing};
 use super::feeders::Feeders;
 use super::settings::Settings;
 use super::sinks::Sinks;
-use crate::job::{Checkpoint, HAS_FATE, JobHost, Written};
+use crate::job::{Checkpoint, HAS_FATE, JobHost, JobId, Written};
 use crate::pure::lock::Lock;
 use crate::pure::pool::stage::{Intake, Origin};
 use crate::sequence::control::Control;
@@ -254,12 +254,12 @@ impl<T: Send + Sync> JobHost for WorkerHost<T> {
 
     fn write(&self, number: u64, checkpoint: Checkpoint) -> Result<Written, &'static str> {
         let pool = self.pool.upgrade().ok_or(HAS_FATE)?;
-        pool.with(|engine| engine.checkpoint((self.worker, number), checkpoint))
+        pool.with(|engine| engine.checkpoint(JobId { worker: self.worker, number }, checkpoint))
     }
 
     #[cfg(feature = "json")]
     fn step(&self, number: u64, call: StepCall<'_>) -> Result<StepAnswer, Verdict> {
         let pool = self.pool.upgrade().ok_or_else(crate::step::too_late)?;
-        pool.with(|engine| engine.step((self.worker, number), call))
+        pool.with(|engine| engine.step(JobId { worker: self.worker, number }, call))
     }
 }

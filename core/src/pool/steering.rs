@@ -1,13 +1,58 @@
-//! Pausing a pool, and changing its number of workers.
+//! Closing a pool, waiting for it, pausing it, and changing its number of workers.
 
+use super::engine::Engine;
 use super::sender::Pool;
 use super::settings::{MAX_WORKERS, NEEDS_SPAWN, WORKERS_RANGE};
 use super::shell::{Shell, Spawner};
+use crate::pure::ledger::Ledger;
+use crate::pure::pool::stage::Intake;
 use crate::sync::Arc;
+use crate::sync::monitor::On;
 use crate::sync::unwind::discard;
 use crate::value::error::Error;
 
 impl<T> Pool<T> {
+    /// Waits until the pool has nothing left to do, and leaves it open. It is made for tests. Cancel-safe.
+    ///
+    /// No item is then running, queued, waiting for a retry or being settled, and its store and
+    /// sinks have heard of every fate. Items behind a lane that waits for a person do not count.
+    #[cfg(feature = "std")]
+    pub async fn idle(&self) {
+        let (reply, idle) = crate::sync::reply::pair();
+        self.0.with(|engine| engine.await_idle(reply));
+        idle.await;
+    }
+
+    /// Closes this pool alone. It works through its queue with no deadline, while the rest run on.
+    ///
+    /// With a store, that is all that was stored before now, and it waits for their retries.
+    ///
+    /// To put a limit on that time, or to reload a pool that has a broker, keep the pool in a
+    /// [`Scope`](crate::Scope), trigger that, and wait for its report.
+    pub fn close(&self) {
+        self.0.with(Engine::close_alone);
+    }
+
+    /// Waits until every worker has ended or the ledger is sealed, and gives the counts then.
+    /// Cancel-safe.
+    ///
+    /// The pool's name is then free for a new one. So is its store, unless that keeps failing or
+    /// a stop has begun: then wait for the report.
+    /// A pool that has given up its store refuses even [`forward`](Self::forward).
+    pub async fn finished(&self) -> Ledger {
+        self.0.with(Engine::await_end);
+        self.0
+            .until(On::Change, |engine| engine.has_finished().then(|| engine.accounts.counts()))
+            .await
+    }
+
+    /// Waits until only forwarded items are admitted.
+    pub(crate) async fn closed(&self) {
+        self.0
+            .until(On::Change, |engine| (engine.stage.intake() != Intake::Open).then_some(()))
+            .await;
+    }
+
     /// Starts no more items until [`resume`](Self::resume). Running ones finish, and senders
     /// fill the queue.
     ///
@@ -49,7 +94,6 @@ impl<T> Pool<T> {
 /// Starts workers in the place of those that are overdue. That clones the handler, which the driver must not.
 #[cfg(feature = "std")]
 pub(super) fn replace_overdue<T: Send + Sync + 'static>(pool: &Arc<Shell<T>>) {
-    use super::engine::Engine;
     if !pool.with(Engine::begin_hiring) {
         return;
     }

@@ -1,8 +1,8 @@
-//! Taking items from a pool: the one worker loop, and the parts for writing your own.
+//! Taking items from a pool: the one worker loop.
 
+#[cfg(feature = "std")]
 use alloc::boxed::Box;
 use alloc::vec::Vec;
-use core::fmt::Display;
 use core::future::Future;
 use core::mem;
 use core::pin::pin;
@@ -11,10 +11,9 @@ use super::engine::{Engine, Start};
 #[cfg(feature = "std")]
 use super::probe::Attempt;
 use super::shell::Shell;
-use super::unit::{Taken, Unit};
-use super::workers::Slot;
+use super::workers::{Place, Slot, Spent};
 use crate::debug::opaque_debug;
-use crate::job::{Earlier, Job};
+use crate::job::Job;
 use crate::pure::pool::attempt::Ending;
 use crate::sync::monitor::On;
 use crate::sync::reply::Pending;
@@ -57,15 +56,15 @@ const ITEMS_PER_YIELD: usize = 128;
 /// ```
 #[must_use = "a worker that is dropped leaves its pool"]
 pub struct Worker<T> {
-    pool: Arc<Shell<T>>,
-    index: usize,
+    pub(super) pool: Arc<Shell<T>>,
+    pub(super) index: usize,
     is_used: bool,
     /// Items finished since it last yielded.
     streak: usize,
     hand: Hand,
     /// Set while it holds items, if spans or metrics are on.
     #[cfg(feature = "std")]
-    attempt: Option<Box<Attempt>>,
+    pub(super) attempt: Option<Box<Attempt>>,
     /// Whether its attempts have spans, metrics or a time limit.
     is_watched: bool,
 }
@@ -89,7 +88,7 @@ impl Hand {
         worker: usize,
         engine: &mut Engine<T>,
     ) -> Option<U> {
-        match engine.start((worker, U::MOST), &|| (pool.job_host)(pool, worker))? {
+        match engine.start(worker, U::MOST, &|| (pool.job_host)(pool, worker))? {
             Start::Now => return self.pick_up(worker, engine),
             Start::Confirming(confirmed) => self.confirming = Some(confirmed),
             Start::Dismissed => self.is_dismissed = true,
@@ -102,17 +101,6 @@ impl Hand {
         let (unit, count) = U::from_slots(engine.workers.slots(worker))?;
         self.holding = count;
         Some(unit)
-    }
-}
-
-/// An item for a hand-written loop.
-struct Owned<T>(T, Option<Box<Earlier>>);
-
-impl<T> Taken<T> for Owned<T> {
-    const MOST: usize = 1;
-
-    fn from_slots(slots: &mut [Slot<T>]) -> Option<(Self, usize)> {
-        slots.first_mut()?.take_item().map(|(item, earlier)| (Self(item, earlier), 1))
     }
 }
 
@@ -131,13 +119,6 @@ impl<T> Worker<T> {
             #[cfg(feature = "std")]
             attempt: None,
         }
-    }
-
-    /// The next item and the claim on it, or `None` when the worker should end. Cancel-safe.
-    pub async fn next(&mut self) -> Option<(T, Claim<'_, T>)> {
-        self.doubt_held_items("its claim was leaked".into());
-        let Owned(item, earlier) = self.take().await?;
-        Some((item, Claim { worker: self, earlier }))
     }
 
     /// Runs `handler` on each item until the pool ends, surviving its errors and panics.
@@ -189,7 +170,7 @@ impl<T> Worker<T> {
                 let handler = handler.clone();
                 match Box::pin(self.watch_over(async { handler(unit).await })).await {
                     Some(output) => drop(self.finish_and_ask::<U>(verdicts(output))),
-                    None => self.doubt_held_items(super::engine::TIMED_OUT.into()),
+                    None => self.doubt_held_items(super::engine::timeouts::TIMED_OUT.into()),
                 }
                 continue;
             }
@@ -201,22 +182,8 @@ impl<T> Worker<T> {
         }
     }
 
-    /// Runs `attempt` in its span. Gives `None`, having dropped it, if it runs out of time.
-    #[cfg(feature = "std")]
-    async fn watch_over<F: Future>(&mut self, attempt: F) -> Option<F::Output> {
-        #[cfg(feature = "tracing")]
-        let attempt = {
-            let span = self.attempt.as_mut().and_then(|attempt| attempt.take_span());
-            tracing::Instrument::instrument(attempt, span.unwrap_or_else(tracing::Span::none))
-        };
-        match self.pool.is_timed {
-            true => super::time_limit::run(&self.pool, self.index, attempt).await,
-            false => Some(attempt.await),
-        }
-    }
-
     /// Waits for items, or gives `None` when the worker should end. Cancel-safe.
-    async fn take<U: Taken<T>>(&mut self) -> Option<U> {
+    pub(super) async fn take<U: Taken<T>>(&mut self) -> Option<U> {
         self.mark_used();
         if self.hand.confirming.is_none() {
             self.yield_if_due().await;
@@ -272,7 +239,7 @@ impl<T> Worker<T> {
                     count,
                     verdicts,
                     #[cfg_attr(feature = "std", inline(always))]
-                    |slot, verdict| engine.finish((*index, slot), verdict),
+                    |slot, verdict| engine.finish(Place { worker: *index, slot }, verdict),
                 );
                 if asks && !drops_first {
                     next = ask(engine);
@@ -287,23 +254,6 @@ impl<T> Worker<T> {
         #[cfg(feature = "std")]
         self.end_attempt();
         None
-    }
-
-    #[cfg(feature = "std")]
-    fn begin_attempt(&mut self) {
-        let Self { pool, index, .. } = &*self;
-        let Some(probe) = &pool.probe else { return };
-        let items = pool.read(|engine| Attempt::items(engine.workers.tickets(*index)));
-        self.attempt = probe.begin(&pool.name, items, pool.control.now());
-    }
-
-    #[cfg(feature = "std")]
-    fn end_attempt(&mut self) {
-        if let Some(probe) = &self.pool.probe
-            && let Some(attempt) = self.attempt.take()
-        {
-            probe.end(*attempt, self.pool.control.now());
-        }
     }
 
     async fn yield_if_due(&mut self) {
@@ -327,17 +277,72 @@ impl<T> Worker<T> {
         }
     }
 
-    fn doubt_held_items(&mut self, cause: Text) {
+    pub(super) fn doubt_held_items(&mut self, cause: Text) {
         for slot in 0..self.hand.holding {
             self.finish(slot, Err(Verdict::new(Ending::CutOff, cause.clone())));
         }
     }
 
-    fn finish(&mut self, slot: usize, verdict: Result<(), Verdict>) {
+    pub(super) fn finish(&mut self, slot: usize, verdict: Result<(), Verdict>) {
         self.streak += mem::take(&mut self.hand.holding);
-        discard(self.pool.with(|engine| engine.finish((self.index, slot), verdict)));
+        discard(
+            self.pool.with(|engine| engine.finish(Place { worker: self.index, slot }, verdict)),
+        );
         #[cfg(feature = "std")]
         self.end_attempt();
+    }
+}
+
+/// What is made of the items in a worker's slots.
+pub(super) trait Taken<T>: Sized {
+    /// How many items it can hold.
+    const MOST: usize;
+
+    /// Gives it with its count of items, which are then in the first slots.
+    fn from_slots(slots: &mut [Slot<T>]) -> Option<(Self, usize)>;
+}
+
+/// What a handler is given at once: one job, or a [batch](super::batch).
+pub(super) trait Unit<T>: Taken<T> {
+    type Verdicts;
+    /// What is to be dropped outside the lock.
+    type Spent;
+
+    /// Passes each of `count` slots, with its verdict, to `finish`.
+    fn finish(
+        count: usize,
+        verdicts: Self::Verdicts,
+        finish: impl FnMut(usize, Result<(), Verdict>) -> Spent<T>,
+    ) -> Self::Spent;
+
+    fn discard(spent: Self::Spent);
+}
+
+impl<T> Taken<T> for Job<T> {
+    const MOST: usize = 1;
+
+    #[inline]
+    fn from_slots(slots: &mut [Slot<T>]) -> Option<(Self, usize)> {
+        Some((slots.first_mut()?.job()?, 1))
+    }
+}
+
+impl<T> Unit<T> for Job<T> {
+    type Verdicts = Result<(), Verdict>;
+    type Spent = Spent<T>;
+
+    #[cfg_attr(feature = "std", inline(always))]
+    fn finish(
+        _: usize,
+        verdict: Self::Verdicts,
+        mut finish: impl FnMut(usize, Result<(), Verdict>) -> Spent<T>,
+    ) -> Self::Spent {
+        finish(0, verdict)
+    }
+
+    #[inline]
+    fn discard(spent: Self::Spent) {
+        discard(spent);
     }
 }
 
@@ -366,60 +371,3 @@ impl<T> Drop for Worker<T> {
 }
 
 opaque_debug!(Worker<T>);
-
-/// A worker's duty to say what became of its item. Dropping it leaves the item in doubt.
-#[must_use = "call `complete` or `fail`, or the item is in doubt"]
-pub struct Claim<'a, T> {
-    worker: &'a mut Worker<T>,
-    earlier: Option<Box<Earlier>>,
-}
-
-impl<T> Claim<'_, T> {
-    /// Which attempt at the item this is, from 1. Only one that asked for a retry is counted.
-    pub fn attempt(&self) -> u32 {
-        Earlier::attempt(self.earlier.as_deref())
-    }
-
-    /// The progress that an earlier run saved, if this item is resuming.
-    pub fn checkpoint(&self) -> Option<&[u8]> {
-        self.earlier.as_ref()?.checkpoint.as_deref()
-    }
-
-    /// Records the item as completed.
-    pub fn complete(self) {
-        self.worker.finish(0, Ok(()));
-    }
-
-    /// Records a plain error, which fails the item or [leaves it in doubt](crate::PoolBuilder::errors_in_doubt).
-    /// The sink gets its key and the error. It is never retried, since the pool no longer has it.
-    pub fn fail(self, error: impl Display) {
-        self.worker.finish(0, Err(error.into()));
-    }
-
-    /// Like [`fail`](Self::fail), and gives the item back for the sink or the journal.
-    pub fn fail_with(self, item: T, error: impl Display) {
-        self.give_back(item, error.into());
-    }
-
-    /// Records that the item may have had its effect. See [`Verdict::in_doubt`].
-    pub fn in_doubt(self, cause: impl Display) {
-        self.worker.finish(0, Err(Verdict::in_doubt(cause)));
-    }
-
-    /// Gives the item back with a verdict: for a retry, for the policy, or for a sink.
-    pub fn give_back(self, item: T, verdict: Verdict) {
-        let Worker { pool, index, .. } = &*self.worker;
-        discard(pool.with(|engine| engine.workers.slots(*index)[0].put_back(item)));
-        self.worker.finish(0, Err(verdict));
-    }
-}
-
-impl<T> Drop for Claim<'_, T> {
-    fn drop(&mut self) {
-        if self.worker.hand.holding > 0 {
-            self.worker.doubt_held_items("its claim was dropped".into());
-        }
-    }
-}
-
-opaque_debug!(Claim<'a, T>);

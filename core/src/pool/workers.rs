@@ -1,21 +1,29 @@
 //! The table of workers, and the items that each holds.
 
+mod stopping;
+
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::mem;
 use core::time::Duration;
 
-use super::item::{Entry, LateKey, Life, Ticket};
+use super::item::{Entry, Life, Ticket};
 use super::queue::Queue;
-use crate::account::report::WorkerReport;
-use crate::job::{Earlier, Job, JobHost, Lent};
-use crate::pure::time::{Deadline, Instant};
+use crate::job::{Earlier, Job, JobHost, JobId, Lent};
+use crate::pure::time::Instant;
 use crate::pure::watch::{Watch, Watched};
 use crate::sync::LeanArc;
 use crate::sync::reply::{self, Pending, Reply};
 use crate::value::key::Key;
 
-/// A place for one item. A worker has one, or one for each item of its largest batch.
+/// Where a [`Slot`] is.
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    pub(super) worker: usize,
+    pub(super) slot: usize,
+}
+
+/// Room for one item. A worker has one, or one for each item of its largest batch.
 pub(super) struct Slot<T> {
     /// `None` once the attempt has ended.
     pub(super) ticket: Option<Ticket>,
@@ -86,7 +94,7 @@ impl<T> Slot<T> {
         let lent = LeanArc::get_mut(shared).expect("a shared item was taken off its slot");
         let Entry { item, ticket } = queue.pop().expect("an item is ready");
         let ticket = self.ticket.get_or_insert(ticket);
-        ticket.life = Life::Started;
+        ticket.life = Life::Taken;
         (lent.item, lent.number) = (Some(item), ticket.number);
         if ticket.details.is_some() || lent.earlier.is_some() {
             lent.earlier = earlier(ticket);
@@ -112,17 +120,6 @@ struct WorkerState<T> {
     stuck_items: usize,
     /// How many items it has finished since the trigger.
     finished: u64,
-    #[cfg(feature = "std")]
-    limit: Limit,
-}
-
-/// The time limit of a worker's attempt.
-#[cfg(feature = "std")]
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Limit {
-    Until(Deadline),
-    /// Its items have been taken from it, and it has yet to return.
-    Overdue,
 }
 
 impl<T> WorkerState<T> {
@@ -135,8 +132,6 @@ impl<T> WorkerState<T> {
             is_early: false,
             stuck_items: 0,
             finished: 0,
-            #[cfg(feature = "std")]
-            limit: Limit::Until(Deadline::NEVER),
         }
     }
 
@@ -186,39 +181,12 @@ impl<T> Workers<T> {
         self.in_flight
     }
 
-    /// Whether an item is running that shutdown has not given up on.
-    pub(super) fn has_moving_items(&self) -> bool {
-        self.in_flight > self.stuck_items
-    }
-
-    pub(super) fn has_early_items(&self) -> bool {
-        self.early > 0
-    }
-
     pub(super) fn tickets(&self, worker: usize) -> impl Iterator<Item = &Ticket> {
         self.states[worker].tickets()
     }
 
-    #[cfg(feature = "json")]
-    pub(super) fn ticket(&self, worker: usize, slot: usize) -> Option<&Ticket> {
-        self.states[worker].slots.get(slot)?.ticket.as_ref()
-    }
-
-    pub(super) fn keys(&self, worker: usize, late_key: &LateKey<T>) -> impl Iterator<Item = Key> {
-        self.states[worker].slots.iter().filter_map(|slot| {
-            let (ticket, item) =
-                (slot.ticket.as_ref()?, slot.lent.as_ref().and_then(|lent| lent.item.as_ref()));
-            Some(late_key.read(item).unwrap_or_else(|| ticket.key.clone()))
-        })
-    }
-
-    /// Whether it holds up a stop. One that is overdue has no item, and was named when it lost that.
-    pub(super) fn is_stuck(&self, worker: usize) -> bool {
-        #[cfg(feature = "std")]
-        if self.limit(worker) == Limit::Overdue {
-            return false;
-        }
-        self.states[worker].watched.stuck_at().is_some()
+    pub(super) fn ticket(&self, Place { worker, slot }: Place) -> Option<&Ticket> {
+        self.states[worker].slots[slot].ticket.as_ref()
     }
 
     #[inline]
@@ -226,10 +194,20 @@ impl<T> Workers<T> {
         &mut self.states[worker].slots
     }
 
-    /// The index of the slot in which `worker` holds the item with this `number`, if it still does.
-    pub(super) fn find(&self, worker: usize, number: u64) -> Option<usize> {
-        let holds = |slot: &Slot<T>| slot.ticket.as_ref().is_some_and(|held| held.number == number);
-        self.states[worker].slots.iter().position(holds)
+    #[inline]
+    pub(super) fn slot(&mut self, Place { worker, slot }: Place) -> &mut Slot<T> {
+        &mut self.states[worker].slots[slot]
+    }
+
+    pub(super) fn places(&self, worker: usize) -> impl Iterator<Item = Place> + use<T> {
+        (0..self.states[worker].slots.len()).map(move |slot| Place { worker, slot })
+    }
+
+    /// A job's place and ticket, if its worker still holds it.
+    pub(super) fn find(&mut self, JobId { worker, number }: JobId) -> Option<(Place, &mut Ticket)> {
+        self.states[worker].slots.iter_mut().enumerate().find_map(|(slot, it)| {
+            Some((Place { worker, slot }, it.ticket.as_mut().filter(|it| it.number == number)?))
+        })
     }
 
     pub(super) fn mark_used(&mut self, worker: usize) {
@@ -248,8 +226,7 @@ impl<T> Workers<T> {
     #[cfg_attr(feature = "std", inline(always))]
     pub(super) fn give(
         &mut self,
-        worker: usize,
-        slot: usize,
+        Place { worker, slot }: Place,
         queue: &mut Queue<T>,
         job_host: &impl Fn() -> Box<dyn JobHost>,
     ) {
@@ -265,15 +242,15 @@ impl<T> Workers<T> {
     }
 
     #[inline]
-    pub(super) fn take_ticket(&mut self, worker: usize, slot: usize) -> Option<Ticket> {
-        let ticket = self.states[worker].slots[slot].ticket.take()?;
+    pub(super) fn take_ticket(&mut self, place: Place) -> Option<Ticket> {
+        let ticket = self.slot(place).ticket.take()?;
         self.in_flight -= 1;
         Some(ticket)
     }
 
     /// Empties a slot and gives its item, unless that has details, is timed, or is still shared.
     #[inline]
-    pub(super) fn end_plain(&mut self, worker: usize, slot: usize) -> Option<T> {
+    pub(super) fn end_plain(&mut self, Place { worker, slot }: Place) -> Option<T> {
         let state = self.states.get_mut(worker).filter(|state| state.timed_from.is_none())?;
         let Slot { ticket: held @ Some(Ticket { details: None, .. }), lent: Some(lent) } =
             state.slots.get_mut(slot)?
@@ -297,24 +274,6 @@ impl<T> Workers<T> {
         self.states[worker].timed_from.take()
     }
 
-    #[cfg(feature = "std")]
-    pub(super) fn limit(&self, worker: usize) -> Limit {
-        self.states[worker].limit
-    }
-
-    /// Gives the limit that it had. A stop does not wait for one that is overdue.
-    #[cfg(feature = "std")]
-    pub(super) fn set_limit(&mut self, worker: usize, limit: Limit, now: Instant) -> Limit {
-        let before = mem::replace(&mut self.states[worker].limit, limit);
-        if limit == Limit::Overdue || before == Limit::Overdue {
-            self.moved(worker, now);
-        }
-        if limit == Limit::Overdue {
-            self.watch.give_up(&mut self.states[worker].watched, now);
-        }
-        before
-    }
-
     /// Makes a worker wait for a store to answer its starts.
     pub(super) fn await_starts(&mut self, worker: usize) -> Pending<()> {
         let (reply, confirmed) = reply::pair();
@@ -330,75 +289,5 @@ impl<T> Workers<T> {
             |slot: &Slot<T>| slot.ticket.as_ref().is_some_and(|it| it.life == Life::Starting);
         let waits = slots.iter().rev().any(is_starting);
         self.states[worker].confirming.take_if(|_| !waits)
-    }
-
-    /// Shutdown has closed admission, and begins to wait for the workers.
-    pub(super) fn stop_accepting(&mut self, now: Instant) {
-        self.watch.begin(now);
-        for state in &mut self.states {
-            state.is_early = state.tickets().count() > 0;
-            self.early += usize::from(state.is_early);
-        }
-    }
-
-    /// No more items will start. `now` is the time, if shutdown has begun.
-    pub(super) fn dismiss(&mut self, now: Option<Instant>) {
-        self.watch.excuse_unused();
-        if let Some(now) = now {
-            self.watch.dismiss(now);
-        }
-    }
-
-    /// Notes that a worker has started or finished an item, or left, during shutdown.
-    pub(super) fn moved(&mut self, worker: usize, now: Instant) {
-        let state = &mut self.states[worker];
-        self.stuck_items -= mem::take(&mut state.stuck_items);
-        self.early -= usize::from(mem::take(&mut state.is_early));
-        self.watch.moved(&mut state.watched, now);
-    }
-
-    pub(super) fn count_finished(&mut self, worker: usize) {
-        self.states[worker].finished += 1;
-    }
-
-    /// `now` is the time, if shutdown has begun. The slots are to be dropped outside the lock.
-    pub(super) fn leave(&mut self, worker: usize, now: Option<Instant>) -> Vec<Slot<T>> {
-        if let Some(now) = now {
-            self.moved(worker, now);
-        }
-        self.watch.remove(&mut self.states[worker].watched);
-        mem::take(&mut self.states[worker].slots)
-    }
-
-    /// The workers that become stuck at `now`. `work` is the work deadline, once it has passed.
-    pub(super) fn find_stuck(&mut self, now: Instant, work: Option<Deadline>) -> Vec<usize> {
-        let mut found = Vec::new();
-        if work.is_none() && !self.watch.begin_search(now) {
-            return found;
-        }
-        for (worker, state) in self.states.iter_mut().enumerate() {
-            let items = state.tickets().count();
-            let is_stuck = match work {
-                Some(work) => self.watch.check_finally(&mut state.watched, items > 0, work, now),
-                None => self.watch.check(&mut state.watched, now),
-            };
-            if is_stuck {
-                state.stuck_items = items;
-                self.stuck_items += items;
-                self.early -= usize::from(mem::take(&mut state.is_early));
-                found.push(worker);
-            }
-        }
-        found
-    }
-
-    pub(super) fn report(&self, triggered_at: Instant) -> Vec<WorkerReport> {
-        let since_trigger = |at: Instant| at.saturating_since(triggered_at);
-        let row = |state: &WorkerState<T>| WorkerReport {
-            finished: state.finished,
-            stuck: state.watched.stuck_at().map(since_trigger),
-            ended: state.watched.ended_at().map(since_trigger),
-        };
-        self.states.iter().map(row).collect()
     }
 }

@@ -4,7 +4,7 @@ use alloc::string::String;
 use core::time::Duration;
 
 use super::contract::{ItemId, Update, Write};
-use crate::job::Lent;
+use crate::job::{JobId, Lent};
 use crate::sync::LeanArc;
 use crate::sync::reply::Reply;
 use crate::value::error::SendError;
@@ -15,10 +15,9 @@ use crate::value::text::Text;
 pub(crate) type Admitted<T> = Result<(), SendError<T>>;
 
 pub(crate) struct Outgoing<T> {
-    /// Unique to it, and the id of its ticket in the pool's outbox unless a worker has that.
-    pub(crate) awaited: u64,
-    /// The worker that waits for the answer, and the number of its item's ticket.
-    pub(crate) worker: Option<(usize, u64)>,
+    /// Unique to it. The pool's outbox has its ticket under this id, if it has one.
+    pub(crate) serial: u64,
+    pub(crate) awaiter: Awaiter<T>,
     pub(crate) id: ItemId,
     pub(crate) update: Update,
     pub(crate) key: Key,
@@ -26,18 +25,26 @@ pub(crate) struct Outgoing<T> {
     pub(crate) retries: u32,
     pub(crate) term: u64,
     pub(crate) is_new: bool,
-    pub(crate) item: Carried<T>,
+    /// The item, if the store may not have it and no sender is waiting to hear that.
+    pub(crate) lent: Option<LeanArc<Lent<T>>>,
     pub(crate) encoding: Encoding,
     pub(crate) delay: Duration,
     pub(crate) value: Option<String>,
 }
 
-/// The item, as a write carries it.
-pub(crate) enum Carried<T> {
-    Nothing,
-    /// With its sender, who gets it back if it is not accepted.
-    Sent(T, Reply<Admitted<T>>),
-    Shared(LeanArc<Lent<T>>),
+/// Who waits for the answer to a write.
+pub(crate) enum Awaiter<T> {
+    /// It gets its item back if that is not accepted.
+    Sender(T, Reply<Admitted<T>>),
+    /// This job is to start.
+    Worker(JobId),
+    /// This job is saving its progress.
+    Handler(JobId),
+    /// An inquiry about a transaction, or a withdrawal.
+    #[cfg_attr(not(feature = "json"), allow(dead_code, reason = "both need JSON"))]
+    Query,
+    /// Nobody before the end of the pool.
+    Seal,
 }
 
 /// How far a store that keeps text has come with an item.
@@ -52,11 +59,14 @@ pub(crate) enum Encoding {
 
 impl<T> Outgoing<T> {
     pub(crate) fn item(&self) -> Option<&T> {
-        match &self.item {
-            Carried::Nothing => None,
-            Carried::Sent(item, _) => Some(item),
-            Carried::Shared(lent) => lent.item.as_ref(),
+        match &self.awaiter {
+            Awaiter::Sender(item, _) => Some(item),
+            _ => self.lent.as_ref()?.item.as_ref(),
         }
+    }
+
+    pub(crate) fn holds_up_a_worker(&self) -> bool {
+        matches!(self.awaiter, Awaiter::Worker(_) | Awaiter::Handler(_))
     }
 
     /// That an item went wrong is worth storing, even under its key alone.

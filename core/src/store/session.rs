@@ -1,4 +1,5 @@
-//! What a pool asks of its store next, in what sizes, and what a failed request does.
+//! What a pool asks of its store next. [`appetite`] decides how many items it asks for, and
+//! [`failures`] what follows a request that fails.
 //!
 //! ```text
 //! Idle -> Asking -> Idle -> Closing -> Closed
@@ -10,41 +11,35 @@
 //! 1. One request is under way at a time. One that may have been applied is sent again unchanged,
 //!    until it is answered or the pool is sealed.
 //! 2. Queued writes go in order, so a worker's finish is stored no later than its next start.
-//! 3. A rejected write is refused if someone waits to hear that, and is otherwise tried again.
-//!    None is dropped before the seal.
-//! 4. A rejected write that would add an item is set aside. Those go in requests of their own,
-//!    which halve at each rejection, so one that can never be stored holds up no other.
-//! 5. A replica asks for no more than its workers are about to start. A pool that has its store
-//!    to itself fills its queue.
-//! 6. After a large request, the senders and workers that it let go have a moment to write again.
+//! 3. After a large request, the senders and workers that it let go have a moment to write again.
 //!    Otherwise they would split into groups that take turns, each with a commit of its own.
-//! 7. If workers are idle for want of their lanes' next items, the completions go ahead alone, and
+//! 4. If workers are idle for want of their lanes' next items, the completions go ahead alone, and
 //!    the starts wait for those that follow. A journal syncs only the second, so a turn costs one sync.
+
+mod appetite;
+mod failures;
+#[cfg(test)]
+mod tests;
 
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 use core::mem;
 use core::time::Duration;
 
+pub(crate) use self::appetite::Demand;
+pub(crate) use self::failures::LONG_WAIT;
+use self::failures::LONGEST_RESPITE;
 use super::contract::{ItemId, Opening, Update};
-use super::outgoing::{Encoding, Outgoing};
+use super::outgoing::Outgoing;
 use crate::pure::pool::respite::Respite;
 use crate::pure::time::{Deadline, Instant};
 use crate::value::key::Key;
 
 /// The most writes or items in one request, which bounds what one deadline leaves unrecorded.
 const MOST: usize = 16_384;
-/// Short, since a stop may have less than a second left.
-const LONGEST_RESPITE: Duration = Duration::from_millis(250);
-/// A service that runs on has time, and its next write carries what is owed anyway.
-const RESPITE_WHILE_RUNNING: Duration = Duration::from_secs(5);
-/// How many rejections in a row a closed pool waits out, which is about a second's worth.
-const PATIENCE: u32 = 8;
 /// A request of fewer writes shows no load, and the next follows at once.
 const CROWD: usize = 16;
 const LONGEST_GATHERING: Duration = Duration::from_millis(1);
-/// A shared store that keeps a write waiting for this long is named in the log.
-pub(crate) const LONG_WAIT: Duration = Duration::from_secs(5);
 const AT_ONCE: Deadline = Deadline::at(Instant::ZERO);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -55,30 +50,6 @@ pub(crate) enum Era {
     Closing,
     Stopping,
     Sealed,
-}
-
-/// The pool, as its store's session needs to know it.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Demand {
-    pub(crate) era: Era,
-    pub(crate) capacity: usize,
-    /// Places in the queue for the store's items. It is zero if the pool takes none for now.
-    pub(crate) free: usize,
-    /// Items that will start next, without counting those `behind`.
-    pub(crate) ready: usize,
-    /// How many of those are offers that have yet to reach the queue.
-    pub(crate) unread: usize,
-    /// Items that only this pool can run, and that the store's go ahead of.
-    pub(crate) behind: usize,
-    /// Whether items that it has accepted wait in the store.
-    pub(crate) has_away: bool,
-    pub(crate) in_flight: usize,
-    /// How many items the workers can run at once.
-    pub(crate) at_once: usize,
-    /// Whether items are so quick that holding some in advance keeps none from another replica.
-    pub(crate) items_are_quick: bool,
-    /// When the store is next to be asked after a key.
-    pub(crate) lookups_due: Option<Instant>,
 }
 
 /// A request, but for its writes.
@@ -196,27 +167,10 @@ impl<T> Session<T> {
         }
     }
 
-    pub(crate) fn queue(&mut self, write: Outgoing<T>) {
-        self.queued.push_back(write);
+    pub(crate) fn queue(&mut self, write: Outgoing<T>) -> &mut Outgoing<T> {
         self.total += 1;
-    }
-
-    /// When to ask whether it [lags](Self::lags).
-    pub(crate) fn next_lag_check(&self) -> Deadline {
-        self.lag_check.0
-    }
-
-    /// Whether a write has waited for [`LONG_WAIT`] though no request has failed, as on a slow link.
-    pub(crate) fn lags(&mut self, now: Instant) -> bool {
-        let (due, earlier) = self.lag_check;
-        if !due.has_passed(now) {
-            return false;
-        }
-        let asked = if self.waiting_since().is_some() { self.last.1 } else { 0 };
-        let waiting = (self.queued.len() + self.set_aside.len() + asked) as u64;
-        let next = if waiting > 0 { Deadline::after(now, LONG_WAIT) } else { Deadline::NEVER };
-        self.lag_check = (next, self.total);
-        self.total.saturating_sub(waiting) < earlier && self.owed + self.set_aside.len() == 0
+        self.queued.push_back(write);
+        self.queued.back_mut().expect("it was just queued")
     }
 
     /// A suspension has added this item, which another replica may complete at once. A write that
@@ -224,20 +178,6 @@ impl<T> Session<T> {
     pub(crate) fn confirm_added(&mut self, id: ItemId) {
         let later = self.queued.iter_mut().filter(|write| write.id == id);
         later.for_each(|write| write.is_new = false);
-    }
-
-    /// The store says that it has news.
-    pub(crate) fn notify(&mut self) {
-        self.is_notified = true;
-    }
-
-    /// Takes the store to have items, until it says otherwise.
-    pub(crate) fn suspect_backlog(&mut self) {
-        (self.ready_at, self.is_outdated) = (AT_ONCE, true);
-    }
-
-    pub(crate) fn note_overtaken(&mut self) {
-        self.is_overtaken = true;
     }
 
     pub(crate) fn next_call(&mut self, now: Instant, demand: Demand) -> Call<T> {
@@ -306,61 +246,6 @@ impl<T> Session<T> {
         }
     }
 
-    /// Whether workers are idle, and all that is queued are starts and the completions of lanes' items.
-    fn lanes_wait(&self, demand: Demand) -> bool {
-        let ends_a_turn =
-            |write: &Outgoing<T>| write.update == Update::Complete && write.lane.is_some();
-        let is_idle = demand.has_away && demand.ready == 0 && demand.in_flight < demand.at_once;
-        (is_idle && !self.is_shared() && self.owed == 0)
-            && self.queued.iter().all(|write| ends_a_turn(write) || write.update == Update::Start)
-            && self.queued.iter().any(ends_a_turn)
-    }
-
-    /// When the store's items are worth a request of their own.
-    fn read_at(&self, demand: Demand) -> Deadline {
-        let is_worth_it = match self.is_shared() {
-            true => self.room(demand) > 0,
-            // Even with a full queue, since senders must hear that older work has become ready.
-            false if !self.has_backlog() => true,
-            // Refilling at half keeps the workers fed, in reads of a useful size.
-            false => demand.free > 0 && (demand.ready == 0 || demand.free * 2 >= demand.capacity),
-        };
-        match (is_worth_it, self.is_notified) {
-            (false, _) => Deadline::NEVER,
-            (true, true) => AT_ONCE,
-            (true, false) => self.ready_at,
-        }
-    }
-
-    fn retry_at(&self, era: Era) -> Deadline {
-        match era {
-            _ if self.owed + self.set_aside.len() == 0 => Deadline::NEVER,
-            Era::Closing if self.rejections < PATIENCE && !self.skips_respite => {
-                self.respite.end(Duration::ZERO)
-            }
-            Era::Running | Era::Closing if !self.skips_respite => {
-                self.respite.end(RESPITE_WHILE_RUNNING)
-            }
-            Era::Stopping => self.respite.end(Duration::ZERO),
-            _ => AT_ONCE,
-        }
-    }
-
-    /// How many more of the store's items the pool should hold.
-    fn room(&self, demand: Demand) -> usize {
-        let Demand { ready, behind, in_flight, at_once, .. } = demand;
-        let room = match self.is_shared() {
-            false => usize::MAX,
-            // A replica that its own senders keep busy must not leave older work waiting for good.
-            true if self.is_overtaken && behind > 0 => at_once.saturating_sub(ready),
-            true => {
-                let rounds = if demand.items_are_quick { 2 } else { 1 };
-                at_once.saturating_mul(rounds).saturating_sub(ready + behind + in_flight)
-            }
-        };
-        room.min(demand.free).min(MOST)
-    }
-
     fn compose(&mut self, source: Source, now: Instant, demand: Demand) -> Call<T> {
         let (mut writes, mut wanted): (Vec<_>, _) = match source {
             Source::SetAside => {
@@ -378,7 +263,7 @@ impl<T> Session<T> {
             }
             Source::Nothing => (Vec::new(), self.room(demand)),
         };
-        // Keeping a new item while older ones are ready would put it ahead of them.
+        // A new item stays in the pool if that has room for it, unless older ones are ready in the store.
         let may_keep = !self.ready_at.has_passed(now)
             && if self.is_shared() { !self.is_notified } else { demand.unread == 0 };
         for write in &mut writes {
@@ -445,76 +330,10 @@ impl<T> Session<T> {
         }
     }
 
-    /// Keeps the rejected `writes` that are to be tried again, and gives back the rest.
-    pub(crate) fn keep_rejected(&mut self, writes: Vec<Outgoing<T>>, era: Era) -> Vec<Outgoing<T>> {
-        let (mut owed, mut refused) = (Vec::new(), Vec::new());
-        for write in writes {
-            let can_be_refused = match write.update {
-                Update::Admit { .. } => true,
-                // It can wait in the pool instead, unless an encoder is still at it.
-                Update::Retry { .. } => write.is_new && !matches!(write.encoding, Encoding::Slow),
-                _ => write.worker.is_some(),
-            };
-            if can_be_refused || era == Era::Sealed {
-                refused.push(write);
-            } else if write.is_new {
-                self.set_aside.push_back(write);
-            } else {
-                owed.push(write);
-            }
-        }
-        self.owed += owed.len();
-        owed.into_iter().rev().for_each(|write| self.queued.push_front(write));
-        refused
-    }
-
-    /// Running on past items that the store would not offer would reorder the work.
-    pub(crate) fn rejection_stops_pool(&self) -> bool {
-        self.last.0 == Source::Nothing && self.has_backlog() && !self.is_shared()
-    }
-
-    /// Writes of the request, or all of it, were not applied. Says whether the store was sound till now.
-    pub(crate) fn rejected(&mut self, now: Instant) -> bool {
-        (self.line, self.skips_respite) = (Line::Idle, false);
-        match self.last {
-            (Source::Nothing, _) => {
-                self.poll_at = self.poll_at.min(Deadline::after(now, RESPITE_WHILE_RUNNING));
-            }
-            (Source::SetAside, writes) => {
-                (self.part, self.skips_respite) = (writes.div_ceil(2), writes > 1);
-            }
-            (Source::Queued | Source::Completions, _) => {}
-        }
-        self.rejections = self.rejections.saturating_add(u32::from(!self.skips_respite));
-        let was_sound = !self.skips_respite && self.respite.begin(now);
-        if self.last.0 == Source::Nothing {
-            let again = self.respite.end(Duration::ZERO);
-            self.ready_at =
-                if self.rejections < PATIENCE { self.ready_at.max(again) } else { Deadline::NEVER };
-        }
-        was_sound
-    }
-
-    /// The request may have been applied. Says whether the store was sound till now.
-    pub(crate) fn unanswered(&mut self, now: Instant) -> bool {
-        self.line = Line::Unanswered { since: self.waiting_since().unwrap_or(now) };
-        self.respite.begin(now)
-    }
-
     /// Gives back the writes that will never be made.
     pub(crate) fn close(&mut self) -> Vec<Outgoing<T>> {
         (self.line, self.owed, self.ready_at) = (Line::Closed, 0, Deadline::NEVER);
         mem::take(&mut self.queued).into_iter().chain(mem::take(&mut self.set_aside)).collect()
-    }
-
-    /// Whether a lease that was held at `since` may have ended.
-    pub(crate) fn may_have_lapsed(&self, since: Instant, now: Instant) -> bool {
-        self.lease.is_some_and(|lease| Deadline::after(since, lease).has_passed(now))
-    }
-
-    /// Whether the lease may have ended since the request was made, so that its starts must be asked again.
-    pub(crate) fn has_outlived_lease(&self, now: Instant) -> bool {
-        self.waiting_since().is_some_and(|since| self.may_have_lapsed(since, now))
     }
 
     /// Since when the store has owed an answer.
@@ -527,29 +346,6 @@ impl<T> Session<T> {
         }
     }
 
-    /// Whether a drain should wait for items from the store. A stop waits out no backoff.
-    ///
-    /// A write may free the next item of its lane, or be that of a retry that `is_leaving`.
-    pub(crate) fn expects_items(&self, era: Era, has_lanes: bool, is_leaving: bool) -> bool {
-        let is_writing = self.waiting_since().is_some() || self.queued.len() > self.owed;
-        let tries_again = self.owed + self.set_aside.len() > 0 && self.rejections < PATIENCE;
-        match era {
-            Era::Running | Era::Closing => {
-                is_writing
-                    || (tries_again && (has_lanes || is_leaving))
-                    || self.ready_at != Deadline::NEVER
-            }
-            Era::Stopping | Era::Sealed => {
-                ((is_writing || tries_again) && has_lanes) || self.has_backlog()
-            }
-        }
-    }
-
-    /// Whether the store has said that it has an item to offer now.
-    pub(crate) fn has_backlog(&self) -> bool {
-        self.ready_at == AT_ONCE
-    }
-
     pub(crate) fn is_shared(&self) -> bool {
         self.lease.is_some()
     }
@@ -558,6 +354,3 @@ impl<T> Session<T> {
         self.line == Line::Closed
     }
 }
-
-#[cfg(test)]
-mod tests;

@@ -1,6 +1,5 @@
 //! What the passing of time does to a pool, from the close of admission to the end of its drain.
 
-use alloc::vec::Vec;
 use core::mem;
 
 use super::state::Engine;
@@ -21,9 +20,7 @@ impl<T> Engine<T> {
         if turn.input_ended() {
             self.close();
         }
-        #[cfg(feature = "std")]
         self.give_up_on_overdue(turn.now);
-        #[cfg(feature = "json")]
         self.time_inquiries(turn.now);
         self.drain.is_quiet = turn.stops_sources;
         self.drain.awaits_results = turn.may_bring_results && !self.is_closed_alone;
@@ -79,30 +76,6 @@ impl<T> Engine<T> {
         }
     }
 
-    /// Records as persisted the items in the store that this run waits for no longer, or `all`.
-    fn give_up_on_store(&mut self, all: bool) {
-        #[cfg(feature = "json")]
-        self.end_inquiries();
-        let Some(link) = self.link.as_mut() else { return };
-        let away: Vec<_> = mem::take(&mut link.away).into_values().collect();
-        for ticket in away {
-            match all {
-                true => self.record_left_in_store(ticket),
-                false => self.leave_in_store(None, ticket),
-            }
-        }
-        if all || self.has_shared_store() {
-            self.accounts.ledger.persisted += mem::take(&mut self.accounts.left_in_store);
-        }
-    }
-
-    /// Whether an item that waits in the store will not start in this run. A stop waits out no
-    /// backoff, and a replica that stops leaves all to the others.
-    pub(super) fn gives_up_on(&self, ticket: &Ticket) -> bool {
-        let is_not_awaited = ticket.due().is_some() || self.has_shared_store();
-        !self.stage.may_start() || (self.has_begun_to_stop() && is_not_awaited)
-    }
-
     fn time_the_drain(&mut self, schedule: &Schedule, turn: &mut Turn) {
         if self.stage.intake() < Intake::Overflowing && self.has_work() {
             turn.wake_by(self.overflow_from(schedule));
@@ -115,6 +88,23 @@ impl<T> Engine<T> {
             due if due > turn.now => turn.wake_by(Deadline::at(due)),
             // The workers' clock may lag the driver's, so this is decided for them.
             _ => self.pace.allow_start(),
+        }
+    }
+
+    #[cold]
+    pub(super) fn note_start_while_stopping(&mut self, worker: usize, now: Instant) {
+        self.workers.begin_timing(worker, now);
+        self.workers.moved(worker, now);
+        if self.has_begun_to_stop() {
+            self.pace.started(now);
+        }
+    }
+
+    /// Notes that a worker gave up waiting for an item, and so is away doing something else.
+    pub(crate) fn unpark(&mut self, worker: usize) {
+        self.workers.unpark(worker);
+        if let Some(now) = self.catch_up() {
+            self.workers.moved(worker, now);
         }
     }
 
@@ -184,7 +174,7 @@ impl<T> Engine<T> {
         if mem::replace(&mut self.drain.has_passed_work_deadline, is_settling) {
             return;
         }
-        if is_settling && self.link.as_ref().is_some() {
+        if is_settling && self.has_store() {
             self.stage.halt(Halt::CutShort);
             (0..self.workers.size()).for_each(|worker| self.take_items_from(worker, None));
         }

@@ -1,46 +1,48 @@
 //! The pool as one machine: it is told what happened, moves the items, and is asked what is due.
 //! It owns no lock and no thread, and wakes nobody.
 //!
+//! A write that someone waits for lies beside the function that acts on its answer.
+//!
 //! | what | is in |
 //! |---|---|
 //! | its fields | [`state`] |
-//! | an item's way in and through a worker: `admit`, `start` and `finish` | [`flow`] |
-//! | what follows an attempt, and getting a fate on record | [`fates`] |
-//! | what a store's answers do | `answers` |
+//! | an item's way in | [`admission`] |
+//! | an attempt: its start, its end, and what its verdict calls for | [`attempt`] |
+//! | requests to a store, and which function gets each answer | [`exchange`] |
+//! | a store that fails or closes | [`outages`] |
+//! | items that failed or are in doubt | [`unfinished`] |
+//! | items that wait in the store, or go to the policy | [`leftovers`] |
 //! | taking in what a store offers | `offers` |
-//! | an attempt that runs out of time | `timeouts` |
-//! | a handler's steps | `steps` |
-//! | finding out what became of an effect | `settling` |
-//! | asking the store after a key | `keys` |
+//! | a handler's checkpoints | [`checkpoints`] |
+//! | an attempt that runs out of time | [`timeouts`] |
+//! | steps, settling a doubt, and asking after a key | [`doubt`] |
 //! | what time does, from the close of admission to the end of the drain | [`drain`] |
 //! | the driver's turns, and the seal | [`turns`] |
 //! | pausing, resizing and closing | [`steering`] |
 //! | who has something to do, from which the shell derives its wake-ups | [`needs`] |
 
-#[cfg(feature = "std")]
-mod answers;
+mod admission;
+mod attempt;
+mod checkpoints;
+#[cfg_attr(not(feature = "json"), path = "doubt/absent.rs")]
+pub(super) mod doubt;
 mod drain;
-mod fates;
-mod flow;
-#[cfg(feature = "json")]
-mod keys;
+mod exchange;
+mod leftovers;
 mod needs;
 #[cfg(feature = "std")]
 mod offers;
-#[cfg(feature = "json")]
-mod settling;
+mod outages;
 mod state;
 mod steering;
-#[cfg(feature = "json")]
-mod steps;
-#[cfg(feature = "std")]
-mod timeouts;
+#[cfg_attr(not(feature = "std"), path = "timeouts/absent.rs")]
+pub(super) mod timeouts;
 mod turns;
+mod unfinished;
 
-pub(super) use flow::{Caller, Entered, Incoming, Start};
+pub(super) use admission::{Caller, Entered, Incoming};
+pub(super) use attempt::Start;
 pub(super) use needs::Standing;
 #[cfg(feature = "std")]
 pub(super) use offers::Reading;
 pub(super) use state::{Destinations, Engine};
-#[cfg(feature = "std")]
-pub(super) use timeouts::TIMED_OUT;

@@ -84,10 +84,8 @@ impl<T> Engine<T> {
     pub(super) fn has_work(&self) -> bool {
         let expects_items = self.link.as_ref().is_some_and(|link| {
             let is_leaving = self.outbox.count(Life::Leaving) > 0;
-            let has_more =
-                link.session.expects_items(self.era(), self.settings.has_lanes, is_leaving);
-            #[cfg(feature = "json")]
-            let has_more = has_more || !link.inquiries.open.is_empty();
+            let has_more = link.doubts.is_inquiring()
+                || link.session.expects_items(self.era(), self.settings.has_lanes, is_leaving);
             link.unread > 0 || (has_more && self.takes_from_store())
         });
         self.queue.has_work()
@@ -132,9 +130,7 @@ impl<T> Engine<T> {
         let unread = self.link.as_ref().map_or(0, |link| link.unread);
         let (ready, behind) = (self.queue.ready() + unread, self.queue.behind());
         let takes = self.takes_from_store() && !(is_shared && self.staffing.is_paused());
-        let workers = self.workers.watch.live();
-        #[cfg(feature = "std")]
-        let workers = workers - self.timeouts.overdue;
+        let workers = self.workers.watch.live() - self.timeouts.overdue();
         Demand {
             era: self.era(),
             capacity,
@@ -147,10 +143,7 @@ impl<T> Engine<T> {
             in_flight: self.workers.in_flight(),
             at_once: workers.saturating_mul(self.portion.size()),
             items_are_quick: is_shared && self.pace.is_quick(),
-            #[cfg(feature = "json")]
-            lookups_due: self.link.as_ref().and_then(|link| link.lookups.next_due),
-            #[cfg(not(feature = "json"))]
-            lookups_due: None,
+            lookups_due: self.link.as_ref().and_then(|link| link.doubts.lookups_due()),
         }
     }
 
@@ -168,12 +161,12 @@ impl<T> Engine<T> {
             return false;
         }
         self.is_serving()
-            && self.link.as_ref().is_none()
+            && !self.has_store()
             && self.woken.is_empty()
             && !self.has_output()
             && self.queue.next_due() == Deadline::NEVER
             && self.portion.due_at() == Deadline::NEVER
-            && self.next_limit() == Deadline::NEVER
+            && self.timeouts.next_check() == Deadline::NEVER
     }
 
     #[inline]
@@ -194,19 +187,10 @@ impl<T> Engine<T> {
     /// Workers have no timers, so the driver keeps them.
     #[inline]
     fn next_timer(&self) -> Deadline {
-        let timer = self.queue.next_due().min(self.portion.due_at()).min(self.next_limit());
+        let timer =
+            self.queue.next_due().min(self.portion.due_at()).min(self.timeouts.next_check());
         let Some(link) = self.link.as_ref() else { return timer };
-        #[cfg(feature = "json")]
-        let timer = timer.min(link.inquiries.next_check);
-        timer.min(link.session.next_lag_check())
-    }
-
-    #[inline]
-    fn next_limit(&self) -> Deadline {
-        #[cfg(feature = "std")]
-        return self.timeouts.next_check;
-        #[cfg(not(feature = "std"))]
-        Deadline::NEVER
+        timer.min(link.doubts.next_check()).min(link.session.next_lag_check())
     }
 
     pub(crate) fn needs_driver(&self) -> bool {

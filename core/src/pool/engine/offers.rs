@@ -5,12 +5,11 @@ use core::time::Duration;
 
 use super::state::Engine;
 use crate::job::Lent;
-use crate::pool::item::{Details, Entry, Life, Row, Ticket, Trace};
+use crate::pool::item::{Details, Entry, Row, Ticket, Trace};
 use crate::pure::ledger::Fate;
 use crate::pure::pool::portion::CRASHES_OF_A_SUSPECT;
 use crate::pure::time::Instant;
-use crate::store::contract::{ItemId, MOST_CRASHES, Offered, Update};
-use crate::store::outgoing::Carried;
+use crate::store::contract::{MOST_CRASHES, Offered, Update};
 use crate::store::session::Era;
 use crate::sync::LeanArc;
 use crate::value::text::Text;
@@ -43,30 +42,15 @@ impl<T> Engine<T> {
 
     /// Makes it known that an item has fallen in doubt, since the process that ran it has gone.
     fn hear_of_doubt(&mut self, payload: Option<Reading<T>>, offered: Offered<()>) {
-        let Offered { key, doubt, retries, crashes, .. } = offered;
-        let (cause, is_replayed) = (doubt.unwrap_or("".into()), self.may_replay(crashes));
-        #[cfg(feature = "json")]
-        let (cause, is_replayed) =
-            match crate::store::steps::record::Record::read(offered.checkpoint.as_deref()) {
-                Ok(record) => {
-                    let resumes = offered.is_restored
-                        && self.remedies.effects_are_steps
-                        && self.remedies.settle_doubts();
-                    (
-                        record.locate(cause),
-                        is_replayed || resumes || self.remedies.will_settle(&record),
-                    )
-                }
-                Err(_) => (cause, false),
-            };
         let item = match payload {
             Some(Reading::Fit(item) | Reading::Mislabelled(item, _)) => Some(item),
             _ => None,
         };
-        let ticket =
-            self.issue_ticket(Some(key), Some(Details { retries, ..Details::default() }.into()));
+        let (cause, needs_person) = self.foresee(&offered);
+        let details = Details { retries: offered.retries, ..Details::default() };
+        let ticket = self.issue_ticket(Some(offered.key), Some(details.into()));
         self.accounts.doubts += 1;
-        let needs_person = item.is_none() || !is_replayed;
+        let needs_person = needs_person || item.is_none();
         self.announce(&ticket, Lent::new(item, None), cause, needs_person);
     }
 
@@ -88,20 +72,19 @@ impl<T> Engine<T> {
     }
 
     fn receive(&mut self, payload: Reading<T>, mut offered: Offered<()>, term: u64, now: Instant) {
-        #[cfg(feature = "json")]
-        self.drop_inquiry(|row| row.id == offered.id);
+        self.drop_inquiries_about(offered.id);
         let is_too_late = self.has_given_up_on(&offered);
         let Offered { id, retries, crashes, .. } = offered;
         let details = Details {
             lane: offered.lane.take(),
             retries,
-            checkpoint: offered.checkpoint.clone(),
+            checkpoint: offered.checkpoint.take(),
             row: Some(Row { id, term, is_stored: true }),
             is_suspect: crashes >= CRASHES_OF_A_SUSPECT,
             trace: self.control.settings.traces_items().then(|| Trace::since(now).into()),
             ..Details::default()
         };
-        let ticket = self.issue_ticket(Some(offered.key.clone()), Some(details.into()));
+        let mut ticket = self.issue_ticket(Some(offered.key.clone()), Some(details.into()));
         let is_held = term == self.store().term;
         match payload {
             Reading::Unreadable(cause) => self.set_aside(ticket, cause),
@@ -109,28 +92,26 @@ impl<T> Engine<T> {
                 // Other replicas should not have to wait for this one to close.
                 if is_held && self.has_shared_store() && self.era() != Era::Sealed {
                     let update = if offered.needs_lane { Update::Yield } else { RELEASE };
-                    self.write(&ticket, update, Carried::Nothing, Life::Releasing);
+                    self.tell_store(&ticket, update);
                 }
                 self.store().discard(item);
             }
             Reading::Mislabelled(item, cause) => self.fail_unstarted(Entry { item, ticket }, cause),
+            Reading::Fit(item) if offered.needs_lane => {
+                self.accept_offered(&mut ticket, &offered);
+                self.yield_to_store(Entry { item, ticket });
+            }
             Reading::Fit(item) => {
-                let entry = Some(Entry { item, ticket });
-                #[cfg(feature = "json")]
-                let entry = if offered.needs_lane {
-                    entry
-                } else {
-                    entry.and_then(|it| self.examine(it, &offered))
-                };
-                let Some(mut entry) = entry else { return };
-                self.accept_offered(&mut entry.ticket, id, offered.was_left_here);
-                if offered.needs_lane { self.yield_to_store(entry) } else { self.enqueue(entry) }
+                if let Some(mut entry) = self.examine(Entry { item, ticket }, &offered) {
+                    self.accept_offered(&mut entry.ticket, &offered);
+                    self.enqueue(entry);
+                }
             }
         }
     }
 
     pub(super) fn set_aside(&mut self, ticket: Ticket, cause: Text) {
-        self.write(&ticket, Update::Unreadable(cause), Carried::Nothing, Life::Recording);
+        self.tell_store(&ticket, Update::Unreadable(cause));
         self.note(Some(ticket.key), "has an item that no longer deserializes, which is set aside");
     }
 
@@ -143,13 +124,13 @@ impl<T> Engine<T> {
     }
 
     /// Enters an offered item in the ledger, unless it is one that this pool left in the store.
-    pub(super) fn accept_offered(&mut self, ticket: &mut Ticket, id: ItemId, was_left_here: bool) {
-        if let Some(mut earlier) = self.store().away.remove(&id) {
+    pub(super) fn accept_offered(&mut self, ticket: &mut Ticket, offered: &Offered<()>) {
+        if let Some(mut earlier) = self.store().away.remove(&offered.id) {
             let (details, kept) = (ticket.details_mut(), earlier.details_mut());
             (details.receipt, details.trace) = (kept.receipt.take(), kept.trace.take());
             // It keeps its new number, so that a job from an earlier attempt cannot speak for it.
             self.traces.renumber(ticket, earlier.number);
-        } else if was_left_here && self.accounts.left_in_store > 0 {
+        } else if offered.was_left_here && self.accounts.left_in_store > 0 {
             self.accounts.left_in_store -= 1;
             self.traces.begin(ticket);
         } else {

@@ -5,6 +5,8 @@ use alloc::vec::Vec;
 use core::task::Waker;
 use core::time::Duration;
 
+use super::doubt::Remedies;
+use super::timeouts::Timeouts;
 use crate::account::event::Load;
 use crate::pool::accounts::Accounts;
 use crate::pool::item::{LateKey, Life, Ticket};
@@ -48,9 +50,8 @@ pub(crate) struct Engine<T> {
     pub(super) staffing: Staffing,
     pub(super) retirement: Retirement,
     pub(super) rules: Rules,
-    #[cfg(feature = "json")]
-    pub(crate) remedies: crate::store::steps::remedies::Remedies,
-    #[cfg(feature = "std")]
+    #[cfg_attr(not(feature = "json"), allow(dead_code, reason = "only steps have any"))]
+    pub(super) remedies: Remedies,
     pub(super) timeouts: Timeouts,
 
     // What comes out.
@@ -93,25 +94,6 @@ impl Destinations {
     pub(super) fn needs_no_answer(&self, ticket: &Ticket) -> bool {
         self.leftovers == Fate::Abandoned || (ticket.life == Life::Queued && ticket.is_stored())
     }
-}
-
-/// The attempts that have a time limit.
-#[cfg(feature = "std")]
-pub(super) struct Timeouts {
-    /// None is given up before this.
-    pub(super) next_check: Deadline,
-    /// How many workers have been given up on, and have yet to return.
-    pub(super) overdue: usize,
-    pub(super) hiring: Hiring,
-}
-
-/// Whether workers are to be started in the place of those that are overdue.
-#[cfg(feature = "std")]
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Hiring {
-    No,
-    Due,
-    UnderWay,
 }
 
 /// How far the drain has come.
@@ -171,7 +153,7 @@ pub(super) struct Progress {
 
 impl<T> Engine<T> {
     pub(crate) fn new(
-        (settings, control): (Settings, Arc<Control>),
+        (settings, remedies, control): (Settings, Remedies, Arc<Control>),
         (queue, link): (Queue<T>, Option<Link<T>>),
         (accounts, destinations): (Accounts, Destinations),
         late_key: LateKey<T>,
@@ -193,10 +175,8 @@ impl<T> Engine<T> {
             staffing: Staffing::new(settings.workers),
             retirement: Retirement::Serving,
             rules: settings.rules(),
-            #[cfg(feature = "json")]
-            remedies: Default::default(),
-            #[cfg(feature = "std")]
-            timeouts: Timeouts { next_check: Deadline::NEVER, overdue: 0, hiring: Hiring::No },
+            remedies,
+            timeouts: Timeouts::default(),
             accounts,
             destinations,
             post: Post::default(),
@@ -227,29 +207,23 @@ impl<T> Engine<T> {
     }
 
     #[inline]
+    pub(super) fn has_store(&self) -> bool {
+        self.link.as_ref().is_some()
+    }
+
+    #[inline]
     pub(super) fn has_shared_store(&self) -> bool {
         self.link.as_ref().is_some_and(|link| link.session.is_shared())
     }
 
     /// Whether a worker is still worth waiting for, or is about to be started.
     pub(crate) fn awaits_workers(&self) -> bool {
-        #[cfg(feature = "std")]
-        if self.timeouts.hiring != Hiring::No {
-            return true;
-        }
-        self.workers.watch.is_waiting()
+        self.timeouts.is_hiring() || self.workers.watch.is_waiting()
     }
 
     /// Only for a caller that a store's work brings.
-    #[cfg(feature = "std")]
     pub(super) fn store(&mut self) -> &mut Link<T> {
         self.link.as_mut().expect("the pool has a store")
-    }
-
-    /// Whether it has stopped waiting for what the store may yet bring.
-    #[cfg(feature = "json")]
-    pub(super) fn is_ending(&self) -> bool {
-        self.has_begun_to_stop() || !self.stage.may_start()
     }
 
     /// Whether shutdown has closed admission, and waits for the workers.

@@ -11,10 +11,6 @@ use crate::pure::status::Status;
 use crate::sequence::part::Turn;
 use crate::value::text::Text;
 
-/// The most workers that are started in the place of ones whose threads are blocked.
-#[cfg(feature = "std")]
-pub(super) const MOST_REPLACED: usize = 64;
-
 impl<T> Engine<T> {
     pub(crate) fn close_alone(&mut self) {
         self.is_closed_alone = true;
@@ -77,13 +73,8 @@ impl<T> Engine<T> {
         self.settings.is_spawned
     }
 
-    /// Wants a worker more for each that is overdue, up to a limit.
     pub(super) fn restaff(&mut self) {
-        #[cfg(feature = "std")]
-        let replaced = self.timeouts.overdue.min(MOST_REPLACED);
-        #[cfg(not(feature = "std"))]
-        let replaced = 0;
-        self.staffing.want(self.settings.workers + replaced);
+        self.staffing.want(self.settings.workers + self.timeouts.replaced());
     }
 
     /// The index of a new worker, from `from` on, if one is missing.

@@ -1,21 +1,82 @@
 //! What the time limit of an attempt does.
 //!
-//! A worker keeps its own time, and drops a handler that runs out of it. This is for the worker
-//! that cannot, since its thread is blocked.
+//! A worker keeps its own time, in `oversight::in_time`, and drops a handler that runs out of it.
+//! This is for the worker that cannot, since its thread is blocked.
 
 use alloc::format;
+use alloc::vec::Vec;
+use core::mem;
 use core::time::Duration;
 
-use super::state::{Engine, Hiring};
-use super::steering::MOST_REPLACED;
+use super::state::Engine;
 use crate::account::report::Role;
-use crate::pool::workers::Limit;
 use crate::pure::status::Status;
 use crate::pure::time::{Deadline, Instant};
 
 pub(crate) const TIMED_OUT: &str = "its attempt ran out of time";
 /// How long a worker has to notice its own timeout.
 const SLACK: Duration = Duration::from_millis(100);
+/// The most workers that are started in the place of ones whose threads are blocked.
+const MOST_REPLACED: usize = 64;
+
+pub(super) struct Timeouts {
+    /// By worker, as far as any has had one.
+    limits: Vec<Limit>,
+    /// No attempt is given up before this.
+    next_check: Deadline,
+    overdue: usize,
+    hiring: Hiring,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Limit {
+    Until(Deadline),
+    /// Its items have been taken from it, and it has yet to return.
+    Overdue,
+}
+
+const NO_LIMIT: Limit = Limit::Until(Deadline::NEVER);
+
+/// Whether workers are to be started in the place of those that are overdue.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Hiring {
+    No,
+    Due,
+    UnderWay,
+}
+
+impl Default for Timeouts {
+    fn default() -> Self {
+        Self { limits: Vec::new(), next_check: Deadline::NEVER, overdue: 0, hiring: Hiring::No }
+    }
+}
+
+impl Timeouts {
+    #[inline]
+    pub(super) fn next_check(&self) -> Deadline {
+        self.next_check
+    }
+
+    pub(super) fn limit(&self, worker: usize) -> Limit {
+        self.limits.get(worker).copied().unwrap_or(NO_LIMIT)
+    }
+
+    pub(super) fn is_overdue(&self, worker: usize) -> bool {
+        self.limit(worker) == Limit::Overdue
+    }
+
+    pub(super) fn overdue(&self) -> usize {
+        self.overdue
+    }
+
+    pub(super) fn replaced(&self) -> usize {
+        self.overdue.min(MOST_REPLACED)
+    }
+
+    pub(super) fn is_hiring(&self) -> bool {
+        self.hiring != Hiring::No
+    }
+}
 
 impl<T> Engine<T> {
     /// The handler of `worker` is about to run. Gives the time from which it may not.
@@ -25,24 +86,24 @@ impl<T> Engine<T> {
         // A record may have promised an earlier end.
         let promised = self.workers.tickets(worker).filter_map(|it| it.details.as_ref()?.ends_by);
         let until = promised.map(Deadline::at).fold(until, Deadline::min);
-        self.workers.set_limit(worker, Limit::Until(until), now);
+        self.timeouts.limits.resize(self.workers.size(), NO_LIMIT);
+        self.timeouts.limits[worker] = Limit::Until(until);
         self.timeouts.next_check = self.timeouts.next_check.min(self.given_up_at(worker));
         until
     }
 
     /// The handler of `worker` has returned or been dropped.
     pub(crate) fn end_limit(&mut self, worker: usize) {
-        let now = self.control.now();
-        if self.workers.set_limit(worker, Limit::Until(Deadline::NEVER), now) == Limit::Overdue {
+        if mem::replace(&mut self.timeouts.limits[worker], NO_LIMIT) == Limit::Overdue {
+            self.workers.moved(worker, self.control.now());
             self.timeouts.overdue -= 1;
             self.restaff();
-            #[cfg(feature = "json")]
             self.note_return(worker);
         }
     }
 
     fn given_up_at(&self, worker: usize) -> Deadline {
-        match self.workers.limit(worker) {
+        match self.timeouts.limit(worker) {
             Limit::Until(until) if self.settings.attempt_timeout.is_some() => {
                 until.instant().map_or(Deadline::NEVER, |until| Deadline::after(until, SLACK))
             }
@@ -62,8 +123,8 @@ impl<T> Engine<T> {
                 self.timeouts.next_check = self.timeouts.next_check.min(given_up_at);
                 continue;
             }
-            self.workers.set_limit(worker, Limit::Overdue, now);
-            self.workers.end_timing(worker);
+            self.timeouts.limits[worker] = Limit::Overdue;
+            self.workers.give_up_on(worker, now);
             self.take_items_from(worker, Some(TIMED_OUT));
             self.timeouts.overdue += 1;
             self.restaff();

@@ -93,7 +93,7 @@ impl<T> Engine<T> {
         }
         for &id in ids {
             if let Some((ticket, _)) = self.outbox.take(id) {
-                self.settle(ticket, failure);
+                self.answer_from_outbox(ticket, failure);
             }
         }
     }
@@ -150,12 +150,17 @@ impl<T> Engine<T> {
         }
     }
 
+    /// Whether it holds up a stop. One that is overdue has no item, and was named when it lost that.
+    fn is_stuck(&self, worker: usize) -> bool {
+        self.workers.is_stuck(worker) && !self.timeouts.is_overdue(worker)
+    }
+
     /// Leaves the items that are still running in doubt, and names the workers stuck without one.
     fn give_up_on_workers(&mut self, turn: &mut Turn) {
         if self.turns.final_load.is_none() {
             self.turns.final_load = Some(self.load());
             for worker in 0..self.workers.size() {
-                if self.workers.is_stuck(worker) && self.workers.tickets(worker).next().is_none() {
+                if self.is_stuck(worker) && self.workers.tickets(worker).next().is_none() {
                     let name = self.accounts.pool.member(worker);
                     let problem =
                         Problem::new(Role::Worker, name, "did not end in time", Status::OverBudget);
@@ -204,7 +209,6 @@ impl<T> Engine<T> {
                 handler.send_locked(Err(link.why_unanswered()), &mut self.woken);
             }
         }
-        #[cfg(feature = "json")]
         self.end_lookups();
         self.turns.unlisted = Some((outbox, queue));
     }
@@ -266,7 +270,7 @@ impl<T> Engine<T> {
             ..self.accounts.row(serial, self.accounts.latest_items())
         });
         for worker in 0..self.workers.size() {
-            if self.workers.is_stuck(worker) || self.workers.tickets(worker).next().is_some() {
+            if self.is_stuck(worker) || self.workers.tickets(worker).next().is_some() {
                 survey.waiting_for.extend(self.participants(worker));
             }
         }

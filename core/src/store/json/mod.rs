@@ -17,7 +17,7 @@ use serde::de::DeserializeOwned;
 pub(crate) use text::{from_json, to_json};
 
 use crate::store::connection::Codec;
-use crate::store::outgoing::{Carried, Encoding, Outgoing};
+use crate::store::outgoing::{Encoding, Outgoing};
 use crate::value::error::Error;
 use crate::value::text::Text;
 
@@ -32,7 +32,7 @@ pub(super) struct Json<T> {
     pool: Text,
     /// Started with the pool, since a stop may find no thread to be had.
     encoder: Option<Encoder<T>>,
-    /// Each is at work on one write's item, by the write's id in the outbox.
+    /// Each is at work on one write's item, by the write's serial.
     left_behind: BTreeMap<u64, Encoder<T>>,
     /// Those whose writes were refused, as a checkpoint is, and so will not come again.
     unwanted: Vec<Encoder<T>>,
@@ -44,13 +44,13 @@ impl<T: Serialize + DeserializeOwned + Send + Sync + 'static> Json<T> {
     }
 
     fn look_again(&mut self, write: &mut Outgoing<T>) {
-        let Some(encoder) = self.left_behind.get(&write.awaited) else {
+        let Some(encoder) = self.left_behind.get(&write.serial) else {
             return write.encoding = Encoding::NotBegun;
         };
         let patience = if write.needs_payload() { Duration::ZERO } else { LAST_PATIENCE };
         let given_up = (!write.needs_payload()).then(|| Err(Encoding::SLOW.into()));
         if let Some(encoded) = encoder.late(patience).or(given_up) {
-            self.left_behind.remove(&write.awaited);
+            self.left_behind.remove(&write.serial);
             write.encoding = encoding(encoded);
         }
     }
@@ -68,8 +68,8 @@ impl<T: Serialize + DeserializeOwned + Send + Sync + 'static> Json<T> {
                 write.encoding = encoding(encoded);
             }
             match writes.pop_front() {
-                Some(slow) if slow.worker.is_some() => self.unwanted.push(encoder),
-                Some(slow) => drop(self.left_behind.insert(slow.awaited, encoder)),
+                Some(slow) if slow.holds_up_a_worker() => self.unwanted.push(encoder),
+                Some(slow) => drop(self.left_behind.insert(slow.serial, encoder)),
                 None => self.encoder = Some(encoder),
             }
         }
@@ -90,8 +90,8 @@ impl<T: Serialize + DeserializeOwned + Send + Sync + 'static> Codec<T> for Json<
             if matches!(write.encoding, Encoding::Slow) {
                 self.look_again(write);
             }
-            if let (Encoding::NotBegun, Carried::Shared(lent), Some(_)) =
-                (&write.encoding, &write.item, write.item())
+            if let (Encoding::NotBegun, Some(lent), Some(_)) =
+                (&write.encoding, &write.lent, write.item())
             {
                 items.push_back(lent.clone());
                 // Until it is done.

@@ -14,18 +14,17 @@
 //! | whether an operator's decision fits an item, and what it does | `Row::can_be_resolved`, `Row::resolve` |
 //! | whether a pool may be offered an item, and whether others wait for it | `Row::is_open_to`, `Row::blocks_its_lane` |
 
+mod offers;
+mod resolutions;
 #[cfg(test)]
 mod tests;
 
-use alloc::format;
 use alloc::vec::Vec;
 use core::time::Duration;
 
+pub use self::resolutions::resolution;
 use super::admin::{Decision, Resolution};
-use super::contract::{
-    Answer, Attachment, Found, ItemId, MOST_CRASHES, Offered, STEPS_MARK, Settlement, State,
-    Update, Write,
-};
+use super::contract::{Answer, Attachment, Settlement, State, Update, Write};
 use crate::pure::time::Instant;
 use crate::value::key::Key;
 use crate::value::text::Text;
@@ -46,7 +45,7 @@ pub struct Replica {
 pub enum Hold {
     /// Nobody has it.
     Free,
-    /// It is free, and is as this pool [left it](Offered::was_left_here).
+    /// It is free, and is as this pool [left it](super::Offered::was_left_here).
     LeftBy(u64),
     /// This pool holds it, since this term.
     Held(u64, u64),
@@ -83,7 +82,7 @@ pub struct Row {
     pub tried_by: Vec<u64>,
     /// Whether a pool is yet to be told that it is in doubt, by rule 11.
     pub is_untold: bool,
-    /// See [`Offered::is_restored`].
+    /// See [`Offered::is_restored`](super::Offered::is_restored).
     pub is_restored: bool,
 }
 
@@ -129,19 +128,6 @@ pub fn write<P>(
         (row.lane, row.is_labelled) = (write.lane.cloned(), true);
     }
     Ok(Some(row))
-}
-
-/// The resolution that a write is recorded as, with its note, if it is one.
-pub fn resolution(update: &Update) -> Option<(Resolution, Option<&Text>)> {
-    let Update::Settle { settlement, note } = update else {
-        return (*update == Update::Withdraw).then_some((Resolution::Withdraw, None));
-    };
-    let resolution = match settlement {
-        Settlement::Done => Resolution::Done,
-        Settlement::Resume { has_happened: true, .. } => Resolution::Happened,
-        Settlement::Resume { .. } => Resolution::Retry,
-    };
-    Some((resolution, Some(note)))
 }
 
 fn after(now: Instant, wait: Duration) -> Option<Instant> {
@@ -202,47 +188,6 @@ impl Row {
         matches!(self.hold, Hold::Held(..))
     }
 
-    /// Whether it is open to `pool`, by rule 5.
-    pub fn is_open_to(&self, pool: &Replica) -> bool {
-        let can_run = match self.state {
-            State::Waiting | State::Unreadable => true,
-            State::InDoubt => {
-                pool.settings.settles || (pool.settings.idempotent && self.crashes < MOST_CRASHES)
-            }
-            State::Running | State::Failed => false,
-        };
-        can_run && self.has_payload && !self.is_held() && !self.is_passed_by(pool)
-    }
-
-    /// Whether `pool` has had its turn at it.
-    pub fn is_passed_by(&self, pool: &Replica) -> bool {
-        self.released_by.contains(&pool.number) || self.tried_by.contains(&pool.number)
-    }
-
-    /// Whether younger items of its lane wait for it, by rule 6.
-    pub fn blocks_its_lane(&self, holds_lanes_in_doubt: bool) -> bool {
-        match self.state {
-            State::Waiting | State::Running | State::Unreadable => true,
-            State::InDoubt => holds_lanes_in_doubt,
-            State::Failed => false,
-        }
-    }
-
-    /// Whether it holds up a pool with lanes until it has a label, by rule 8.
-    pub fn needs_lane(&self) -> bool {
-        self.state == State::Waiting && !self.is_labelled
-    }
-
-    /// The time until it is due.
-    pub fn due_in(&self, now: Instant) -> Duration {
-        self.due.map_or(Duration::ZERO, |due| due.saturating_since(now))
-    }
-
-    /// Whether `pool` is to hear that it was [taken](super::Response::taken), if it asks.
-    pub fn is_taken_from(&self, pool: &Replica) -> bool {
-        !matches!(self.hold, Hold::Held(by, _) | Hold::LeftBy(by) if by == pool.number)
-    }
-
     /// Ends an admission, and gives its answer. It `is_kept` if the pool asked for that, and it is next in
     /// its lane. One that was sent for later is never kept.
     ///
@@ -258,104 +203,6 @@ impl Row {
         } else {
             Err(Answer::Full)
         }
-    }
-
-    /// Gives it to `pool`.
-    pub fn offer<P>(&mut self, pool: &Replica, id: ItemId, key: Key, payload: P) -> Offered<P> {
-        let was_left_here = self.hold == Hold::LeftBy(pool.number);
-        self.hold = Hold::Held(pool.number, pool.term);
-        let needs_lane = pool.settings.has_lanes && self.needs_lane();
-        Offered { was_left_here, needs_lane, ..self.describe(id, key, payload) }
-    }
-
-    /// Tells a pool that it is in doubt.
-    pub fn tell<P>(&mut self, id: ItemId, key: Key, payload: P) -> Offered<P> {
-        self.is_untold = false;
-        self.describe(id, key, payload)
-    }
-
-    fn describe<P>(&self, id: ItemId, key: Key, payload: P) -> Offered<P> {
-        let cause = || self.cause.clone().unwrap_or("".into());
-        Offered {
-            lane: self.lane.clone(),
-            checkpoint: self.checkpoint.clone(),
-            retries: self.retries,
-            crashes: self.crashes,
-            doubt: (self.state == State::InDoubt).then(cause),
-            is_restored: self.is_restored,
-            ..Offered::new(id, key, payload)
-        }
-    }
-
-    /// What a pool that asks after its key is to hear.
-    pub fn found(&self, id: ItemId) -> Found {
-        let (state, is_in_doubt) = (self.state, self.state == State::InDoubt);
-        let cause = self.cause.clone().filter(|_| is_in_doubt || state == State::Failed);
-        Found::Item {
-            id,
-            state,
-            cause,
-            checkpoint: self.checkpoint.clone().filter(|_| is_in_doubt),
-        }
-    }
-
-    /// Frees it, since its holder, which is named `by`, has closed, died or lost its lease.
-    pub fn orphan(&mut self, by: &str) {
-        let was_running = self.state == State::Running;
-        self.hold = match self.hold {
-            Hold::Held(pool, term) if was_running => Hold::Lapsed(pool, term),
-            _ => Hold::Free,
-        };
-        if was_running {
-            (self.state, self.is_untold) = (State::InDoubt, self.has_payload);
-            self.crashes = self.crashes.saturating_add(1);
-            self.tried_by.clear();
-            let cause = match self.crashes {
-                ..MOST_CRASHES => format!("{by} ended with no record of its finish"),
-                n => format!(
-                    "{n} processes died while running it, the last being {by}, so it is not replayed"
-                ),
-            };
-            self.cause = Some(cause.into());
-        }
-    }
-
-    /// Whether an operator may resolve it in this way.
-    pub fn can_be_resolved(&self, decision: &Decision) -> bool {
-        let (resolution, checkpoint) = (decision.resolution, self.checkpoint.as_ref());
-        let is_fit = match resolution {
-            Resolution::Done | Resolution::Discard => true,
-            Resolution::Retry => self.has_payload,
-            // With no answer to append, the pool would find the step still in doubt.
-            Resolution::Happened if decision.addendum().is_empty() => false,
-            Resolution::Happened => {
-                self.has_payload && checkpoint.is_some_and(|it| it.starts_with(STEPS_MARK))
-            }
-            Resolution::Withdraw => checkpoint.is_none(),
-        };
-        is_fit && resolution.is_for(self.state)
-    }
-
-    /// Gives the row to store in its place, or `None` if it is removed.
-    ///
-    /// A pool that holds it and has not started it still holds it after a retry.
-    pub fn resolve(self, decision: &Decision) -> Option<Self> {
-        let hold = if self.is_held() { self.hold } else { Hold::Free };
-        let Self { state, has_payload, lane, is_labelled, is_restored, mut checkpoint, .. } = self;
-        if let Some(steps) =
-            checkpoint.as_mut().filter(|it| state == State::InDoubt && it.starts_with(STEPS_MARK))
-        {
-            steps.extend(decision.addendum());
-            // Its later steps may have happened too.
-            steps.extend(if is_restored { &b"\"restored\""[..] } else { &[] });
-        }
-        decision.resolution.runs_again().then(|| Self {
-            has_payload,
-            lane,
-            is_labelled,
-            checkpoint,
-            ..Self::new(hold)
-        })
     }
 
     /// An unreadable item with a checkpoint has partly run, so it is not open to a new delivery.

@@ -1,8 +1,9 @@
 use alloc::vec;
 
 use super::Era::{Closing, Running, Sealed, Stopping};
+use super::failures::*;
 use super::*;
-use crate::store::outgoing::Carried;
+use crate::store::outgoing::{Awaiter, Encoding};
 
 const IDLE: Demand = Demand {
     era: Running,
@@ -46,8 +47,8 @@ fn during(era: Era) -> Demand {
 
 fn write(update: Update, is_new: bool) -> Outgoing<()> {
     Outgoing {
-        awaited: 0,
-        worker: None,
+        serial: 0,
+        awaiter: Awaiter::Seal,
         id: ItemId::default(),
         update,
         key: 0_u64.into(),
@@ -57,7 +58,7 @@ fn write(update: Update, is_new: bool) -> Outgoing<()> {
         is_new,
         delay: Duration::ZERO,
         value: None,
-        item: Carried::Nothing,
+        lent: None,
         encoding: Encoding::NotBegun,
     }
 }
@@ -78,7 +79,7 @@ impl Rig {
     }
 
     fn queue(&mut self, count: usize, update: &Update, is_new: bool) -> &mut Self {
-        (0..count).for_each(|_| self.0.queue(write(update.clone(), is_new)));
+        (0..count).for_each(|_| _ = self.0.queue(write(update.clone(), is_new)));
         self
     }
 
@@ -165,7 +166,7 @@ fn completions_that_idle_workers_wait_for_go_ahead_and_the_starts_then_go_togeth
             || Outgoing { lane: Some(1_u64.into()), ..write(Update::Complete, false) };
         [ends_a_turn(), write(other, false), ends_a_turn()]
             .into_iter()
-            .for_each(|it| rig.0.queue(it));
+            .for_each(|it| _ = rig.0.queue(it));
         rig
     };
     let mut rig = queued(Rig::alone(false), Update::Start);
@@ -206,7 +207,10 @@ fn before_the_seal_a_write_is_refused_only_if_that_loses_nothing() {
     let cases = || {
         [
             write(ADMIT, true),
-            Outgoing { worker: Some((0, 0)), ..write(Update::Start, false) },
+            Outgoing {
+                awaiter: Awaiter::Worker(crate::job::JobId { worker: 0, number: 0 }),
+                ..write(Update::Start, false)
+            },
             write(retry(), true),
             Outgoing { encoding: Encoding::Slow, ..write(retry(), true) },
             write(Update::Fail("".into()), true),

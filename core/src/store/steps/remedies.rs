@@ -35,7 +35,7 @@ const BACKOFF: Backoff = Backoff::exponential(Duration::from_millis(100), Durati
 pub(crate) struct Remedies {
     pub(crate) effects_are_steps: bool,
     /// Whether a plain error leaves in doubt a step that has no remedy.
-    pub(crate) doubts_errors: bool,
+    pub(super) doubts_errors: bool,
     by_step: Vec<(Text, Remedy)>,
 }
 
@@ -49,6 +49,10 @@ pub(crate) struct Remedy {
 }
 
 impl Remedies {
+    pub(crate) fn doubt_errors(&mut self, doubts_errors: bool) {
+        self.doubts_errors = doubts_errors;
+    }
+
     pub(crate) fn declare(&mut self, step: Text) -> &mut Remedy {
         let known = self.by_step.iter().position(|(name, _)| *name == step);
         let index = known.unwrap_or(self.by_step.len());

@@ -17,9 +17,9 @@ const FIRST_PAUSE: Duration = Duration::from_millis(4);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
 /// What the store has, and whether the pool is settling it if it is in doubt.
-pub(super) type Heard = Result<(Found, bool), Text>;
+pub(crate) type Heard = Result<(Found, bool), Text>;
 
-pub(super) enum Listener {
+pub(crate) enum Listener {
     State(Reply<Heard>),
     /// It waits until the item will go no further by itself.
     Outcome(Reply<Heard>),

@@ -5,18 +5,17 @@ use alloc::format;
 use alloc::vec::Vec;
 use core::time::Duration;
 
-use super::flow::saving;
-use super::state::Engine;
-use super::timeouts::TIMED_OUT;
-use crate::job::{HAS_FATE, NO_STORE, Step, StepAnswer, StepCall};
+use crate::job::{HAS_FATE, JobId, NO_STORE, Step, StepAnswer, StepCall};
+use crate::pool::engine::Engine;
+use crate::pool::engine::checkpoints::saving;
+use crate::pool::engine::timeouts::{Limit, TIMED_OUT};
 use crate::pool::item::{Details, Life, Row, Ticket};
 use crate::pool::link::ClockReading;
-use crate::pool::workers::Limit;
+use crate::pool::workers::Place;
 use crate::pure::pool::attempt::{Decision, Ending, Suspension};
 use crate::pure::time::{Deadline, Instant};
 use crate::step::too_late;
-use crate::store::contract::Update;
-use crate::store::outgoing::{Carried, Outgoing};
+use crate::store::contract::{ItemId, Update};
 use crate::store::steps::attempt::{After, Begin, Steps};
 use crate::store::steps::keys::effect_key;
 use crate::store::steps::record::{End, Record};
@@ -25,9 +24,6 @@ use crate::value::text::Text;
 use crate::value::verdict::Verdict;
 
 const MOST_BYTES_KEPT: usize = 1 << 20;
-
-/// A worker, and one of its slots.
-type Place = (usize, usize);
 
 impl<T> Engine<T> {
     /// What the store's clock can show now.
@@ -42,8 +38,17 @@ impl<T> Engine<T> {
 
     pub(super) fn scene(&self, ticket: &Ticket) -> Scene<'_> {
         let link = self.link.as_ref().expect("only an item with a store has steps");
-        let (Row { id, term, .. }, pool) = (link.row(ticket), self.accounts.pool.as_str());
-        Scene { remedies: &self.remedies, now: self.moment(), pool, hold: (id, link.origin, term) }
+        let Row { id, term, .. } = link.row(ticket);
+        self.scene_for((id, link.origin, term))
+    }
+
+    pub(super) fn scene_for(&self, hold: (ItemId, u64, u64)) -> Scene<'_> {
+        Scene {
+            remedies: &self.remedies,
+            now: self.moment(),
+            pool: self.accounts.pool.as_str(),
+            hold,
+        }
     }
 
     /// `deadline`, by the store's clock.
@@ -60,16 +65,12 @@ impl<T> Engine<T> {
         self.end_at(stop.map_or(Deadline::NEVER, |(schedule, _)| schedule.end()))
     }
 
-    fn ticket_at(&self, (worker, slot): Place) -> &Ticket {
-        self.workers.ticket(worker, slot).expect("the slot has an item")
+    fn ticket_at(&self, place: Place) -> &Ticket {
+        self.workers.ticket(place).expect("the slot has an item")
     }
 
-    fn details_at(&mut self, (worker, slot): Place) -> &mut Details {
-        self.workers.slots(worker)[slot]
-            .ticket
-            .as_mut()
-            .expect("the slot has an item")
-            .details_mut()
+    fn details_at(&mut self, place: Place) -> &mut Details {
+        self.workers.slot(place).ticket.as_mut().expect("the slot has an item").details_mut()
     }
 
     /// Gives `change` the steps of the item at `place`. One that had none begins to keep them.
@@ -79,7 +80,7 @@ impl<T> Engine<T> {
         change: impl FnOnce(&mut Steps, &Scene<'_>) -> R,
     ) -> R {
         let details = self.details_at(place);
-        let (kept, checkpoint) = (details.steps.take(), details.checkpoint.clone());
+        let (kept, checkpoint) = (details.steps.machine.take(), details.checkpoint.clone());
         let scene = self.scene(self.ticket_at(place));
         let mut steps = kept.unwrap_or_else(|| {
             let mut steps = Box::new(Steps::new(Record::holding(checkpoint)));
@@ -87,22 +88,22 @@ impl<T> Engine<T> {
             steps
         });
         let result = change(&mut steps, &scene);
-        self.details_at(place).steps = Some(steps);
+        self.details_at(place).steps.machine = Some(steps);
         result
     }
 
     /// The write that starts the item in a worker's slot, if it has a record.
-    pub(super) fn start_steps(&mut self, worker: usize, slot: usize) -> Option<Update> {
-        let details = self.workers.ticket(worker, slot)?.details.as_ref()?;
-        if details.steps.is_none() && !self.remedies.are_declared() {
+    pub(crate) fn start_steps(&mut self, place: Place) -> Option<Update> {
+        let details = self.workers.ticket(place)?.details.as_ref()?;
+        if details.steps.machine.is_none() && !self.remedies.are_declared() {
             return None;
         }
-        let (place, now) = ((worker, slot), self.control.now());
+        let now = self.control.now();
         // The record of a step says when that ends. That of a whole item must say so now.
         let timeout = self.settings.attempt_timeout.filter(|_| self.remedies.are_for_whole_items());
         let ends = self.end_at(Deadline::after(now, timeout.unwrap_or(Duration::MAX)));
         let Details { steps, checkpoint, .. } = self.details_at(place);
-        steps.get_or_insert_with(|| Box::new(Steps::new(Record::holding(checkpoint.clone()))));
+        steps.machine.get_or_insert_with(|| Steps::new(Record::holding(checkpoint.clone())).into());
         let (update, time_to_repeat) = self.with_steps(place, |steps, scene| {
             steps.start(ends, scene);
             (steps.update(), steps.time_to_repeat(scene))
@@ -114,13 +115,13 @@ impl<T> Engine<T> {
     }
 
     /// The write of a handler's checkpoint, inside its item's record if it has one.
-    pub(super) fn save_with_steps(
+    pub(crate) fn save_with_steps(
         &mut self,
         place: Place,
         progress: Vec<u8>,
         suspends: bool,
     ) -> Result<Update, &'static str> {
-        if self.details_at(place).steps.is_none() && !Record::is_in(&progress) {
+        if self.details_at(place).steps.machine.is_none() && !Record::is_in(&progress) {
             return Ok(saving(progress, suspends));
         }
         self.with_steps(place, |steps, _| {
@@ -134,15 +135,11 @@ impl<T> Engine<T> {
         })
     }
 
-    pub(crate) fn step(
-        &mut self,
-        (worker, number): (usize, u64),
-        call: StepCall<'_>,
-    ) -> Result<StepAnswer, Verdict> {
+    pub(crate) fn step(&mut self, job: JobId, call: StepCall<'_>) -> Result<StepAnswer, Verdict> {
         if self.link.is_none() {
             return Err(Verdict::failed(NO_STORE));
         }
-        let place = (worker, self.workers.find(worker, number).ok_or_else(too_late)?);
+        let (place, _) = self.workers.find(job).ok_or_else(too_late)?;
         match call {
             StepCall::Begin(name) => return self.begin_step(place, name),
             StepCall::Whole => return self.whole_step(place),
@@ -156,14 +153,14 @@ impl<T> Engine<T> {
             StepCall::Keep(json) if json.len() > MOST_BYTES_KEPT => {
                 return Err("a value that is kept may have 1 MiB of JSON".into());
             }
-            StepCall::Keep(json) => self.details_at(place).value = Some(json),
+            StepCall::Keep(json) => self.details_at(place).steps.value = Some(json),
         }
         Ok(StepAnswer::Proceed)
     }
 
     fn begin_step(&mut self, place: Place, name: &str) -> Result<StepAnswer, Verdict> {
         let (ends, is_stopping) =
-            (self.end_at(self.time_limit(place.0)?), self.has_no_time_for_a_step());
+            (self.end_at(self.time_limit(place.worker)?), self.has_no_time_for_a_step());
         let begun = self.with_steps(place, |steps, scene| {
             match steps.begin(name, (ends, is_stopping), scene) {
                 Begin::Done(json) => Ok(Err(json)),
@@ -176,14 +173,14 @@ impl<T> Engine<T> {
             Err(json) => return Ok(StepAnswer::Done(json)),
         };
         let (effect_key, token) = names.ok_or_else(too_late)?;
-        self.details_at(place).step_asked_at = self.control.now();
+        self.details_at(place).steps.asked_at = self.control.now();
         let written = self.write_for_handler(place, update).ok_or_else(too_late)?;
         Ok(StepAnswer::Open(Step { effect_key, token }, Some(written)))
     }
 
     /// The store has answered for a step's start. The step runs only if that still means something.
     fn enter_step(&mut self, place: Place, written: Result<(), Text>) -> Result<(), Verdict> {
-        let (asked_at, now) = (self.details_at(place).step_asked_at, self.control.now());
+        let (asked_at, now) = (self.details_at(place).steps.asked_at, self.control.now());
         let entered = match written {
             Err(cause) => Err(format!("its step could not begin: {}", cause.as_str())),
             Ok(()) if self.store().session.may_have_lapsed(asked_at, now) => {
@@ -195,7 +192,7 @@ impl<T> Engine<T> {
             Ok(()) => Ok(()),
         };
         let entered = entered.map_err(|cause| Verdict::new(Ending::CutOff, cause.into()));
-        let entered = entered.and_then(|()| self.time_limit(place.0).map(drop));
+        let entered = entered.and_then(|()| self.time_limit(place.worker).map(drop));
         self.with_steps(
             place,
             |steps, _| if entered.is_ok() { steps.enter() } else { steps.withdraw() },
@@ -207,7 +204,8 @@ impl<T> Engine<T> {
         if self.remedies.effects_are_steps {
             return Err(Verdict::failed("`as_step` contradicts the pool's `effects_are_steps`"));
         }
-        let names = self.details_at(place).steps.as_ref().and_then(|steps| steps.names(true));
+        let names =
+            self.details_at(place).steps.machine.as_ref().and_then(|steps| steps.names(true));
         let Scene { pool, hold: (id, ..), .. } = self.scene(self.ticket_at(place));
         let (effect_key, token) = names.unwrap_or_else(|| (effect_key(pool, id, WHOLE_ITEM), None));
         Ok(StepAnswer::Open(Step { effect_key, token }, None))
@@ -215,7 +213,7 @@ impl<T> Engine<T> {
 
     /// When the attempt of `worker` must end, unless that has come.
     fn time_limit(&self, worker: usize) -> Result<Deadline, Verdict> {
-        match self.workers.limit(worker) {
+        match self.timeouts.limit(worker) {
             Limit::Until(until) if !until.has_passed(self.control.now()) => Ok(until),
             _ => Err(Verdict::new(Ending::CutOff, TIMED_OUT.into())),
         }
@@ -237,30 +235,27 @@ impl<T> Engine<T> {
     /// Nobody waits for this write: the next step's start, or the item's end, is stored after it.
     fn write_steps_at(&mut self, place: Place) {
         let update = self.with_steps(place, |steps, _| steps.update());
-        let (ticket, awaited) =
-            (self.ticket_at(place), self.ticket_at(place).stub(Life::Recording));
-        let write = self.link.as_ref().map(|link| link.draft(ticket, update, Carried::Nothing));
-        if let Some(write) = write {
-            let awaited = self.outbox.add(awaited);
-            self.store().session.queue(Outgoing { awaited, ..write });
+        let ticket = self.workers.ticket(place).expect("the slot has an item");
+        if let Some(link) = self.link.as_mut() {
+            link.write(self.outbox.add(ticket.stub(Life::Recording)), ticket, update);
         }
     }
 
     /// Does what an item's record calls for when its attempt ends. What comes back goes on as for
     /// an item with none.
-    pub(super) fn conclude_steps(
+    pub(crate) fn conclude_steps(
         &mut self,
-        (worker, slot): Place,
+        place: Place,
         mut ticket: Ticket,
         ending: Ending,
         cause: Text,
     ) -> Option<(Ticket, Ending, Text)> {
         let history = ticket.history();
-        let steps = ticket.details.as_mut().and_then(|details| details.steps.take());
+        let steps = ticket.details.as_mut().and_then(|details| details.steps.machine.take());
         let Some(mut steps) = steps.filter(|_| history.suspension == Suspension::None) else {
             return Some((ticket, ending, cause));
         };
-        let is_overdue = self.workers.limit(worker) == Limit::Overdue;
+        let is_overdue = self.timeouts.is_overdue(place.worker);
         let ends = match ending {
             Ending::RunsOn if is_overdue => End::WithHold,
             Ending::RunsOn => self.end_of_process(),
@@ -271,12 +266,12 @@ impl<T> Engine<T> {
         if after == After::Plain(Ending::Succeeded, None) {
             return Some((ticket, ending, cause));
         }
-        ticket.details_mut().value = None;
+        ticket.details_mut().steps.value = None;
         if after != After::Inquire {
             steps.record.stop_holding(End::Unknown);
         }
         if ticket.is_stored() {
-            self.write(&ticket, steps.update(), Carried::Nothing, Life::Recording);
+            self.tell_store(&ticket, steps.update());
         }
         let cause = if ending == Ending::Succeeded {
             "its handler went on without it".into()
@@ -292,10 +287,10 @@ impl<T> Engine<T> {
                 self.give_back_to_store(ticket, Update::Retry { due_in: wait, cause }, wait)
             }
             After::Inquire => {
-                let lent = self.workers.slots(worker)[slot].share().expect(HAS_FATE);
+                let lent = self.workers.slot(place).share().expect(HAS_FATE);
                 let cause = steps.record.locate(cause);
                 self.inquire_after_attempt(
-                    (worker, is_overdue),
+                    (place.worker, is_overdue),
                     (ticket, steps.record, lent),
                     cause,
                 );
@@ -311,7 +306,7 @@ impl<T> Engine<T> {
         update: Update,
         wait: Duration,
     ) {
-        self.write(&ticket, update, Carried::Nothing, Life::Recording);
+        self.tell_store(&ticket, update);
         ticket.details_mut().due = Some(self.control.now().saturating_add(wait));
         self.leave_in_store(None, ticket);
     }

@@ -1,64 +1,13 @@
-//! What a handler is given at once: one job, or a batch.
+//! Giving a handler several jobs at once.
 
 use alloc::vec::Vec;
 
+use super::worker::{Taken, Unit};
 use super::workers::{Slot, Spent};
 use crate::job::Job;
 use crate::sync::unwind::discard;
 use crate::value::outcome::sealed::Verdicts;
 use crate::value::verdict::Verdict;
-
-/// What is made of the items in a worker's slots.
-pub(super) trait Taken<T>: Sized {
-    /// How many items it can hold.
-    const MOST: usize;
-
-    /// Gives it with its count of items, which are then in the first slots.
-    fn from_slots(slots: &mut [Slot<T>]) -> Option<(Self, usize)>;
-}
-
-pub(super) trait Unit<T>: Taken<T> {
-    type Verdicts;
-    /// What is to be dropped outside the lock.
-    type Spent;
-
-    /// Passes each of `count` slots, with its verdict, to `finish`.
-    fn finish(
-        count: usize,
-        verdicts: Self::Verdicts,
-        finish: impl FnMut(usize, Result<(), Verdict>) -> Spent<T>,
-    ) -> Self::Spent;
-
-    fn discard(spent: Self::Spent);
-}
-
-impl<T> Taken<T> for Job<T> {
-    const MOST: usize = 1;
-
-    #[inline]
-    fn from_slots(slots: &mut [Slot<T>]) -> Option<(Self, usize)> {
-        Some((slots.first_mut()?.job()?, 1))
-    }
-}
-
-impl<T> Unit<T> for Job<T> {
-    type Verdicts = Result<(), Verdict>;
-    type Spent = Spent<T>;
-
-    #[cfg_attr(feature = "std", inline(always))]
-    fn finish(
-        _: usize,
-        verdict: Self::Verdicts,
-        mut finish: impl FnMut(usize, Result<(), Verdict>) -> Spent<T>,
-    ) -> Self::Spent {
-        finish(0, verdict)
-    }
-
-    #[inline]
-    fn discard(spent: Self::Spent) {
-        discard(spent);
-    }
-}
 
 impl<T> Taken<T> for Vec<Job<T>> {
     const MOST: usize = usize::MAX;

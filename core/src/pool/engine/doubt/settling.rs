@@ -5,16 +5,17 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use core::time::Duration;
 
-use super::offers::RELEASE;
-use super::state::Engine;
+use super::inquiries::{Inquiry, LONGEST_LOOKUP, Lookup, MOST_LOOKUPS, Question};
 use crate::job::Lent;
-use crate::pool::inquiries::{Inquiry, LONGEST_LOOKUP, Lookup, MOST_LOOKUPS, Question};
-use crate::pool::item::{Entry, Life, Row, Ticket};
+use crate::pool::engine::Engine;
+use crate::pool::engine::exchange::LOST;
+use crate::pool::engine::offers::RELEASE;
+use crate::pool::item::{Entry, Row, Ticket};
 use crate::pure::ledger::Fate;
 use crate::pure::time::{Deadline, Instant};
 use crate::step::Doubt;
-use crate::store::contract::{Answer, Offered, Settlement, Update};
-use crate::store::outgoing::{Carried, Encoding, Outgoing};
+use crate::store::contract::{Answer, ItemId, Offered, Settlement, Update};
+use crate::store::outgoing::{Awaiter, Encoding, Outgoing};
 use crate::store::steps::attempt::Steps;
 use crate::store::steps::inquiry::{Arrival, Next};
 use crate::store::steps::record::{End, Record};
@@ -23,14 +24,34 @@ use crate::sync::LeanArc;
 use crate::value::text::Text;
 
 impl<T> Engine<T> {
+    fn arrival(&self, offered: &Offered<()>) -> Arrival {
+        Arrival {
+            is_in_doubt: offered.doubt.is_some(),
+            is_restored: offered.is_restored,
+            has_died: offered.crashes > 0 && !self.has_shared_store(),
+            may_replay: self.may_replay(offered.crashes),
+        }
+    }
+
+    /// The cause of a doubt that the store tells of, and whether this pool would leave it to a person.
+    pub(crate) fn foresee(&self, offered: &Offered<()>) -> (Text, bool) {
+        let (cause, arrival) = (offered.doubt.clone().unwrap_or("".into()), self.arrival(offered));
+        let Ok(mut record) = Record::read(offered.checkpoint.as_deref()) else {
+            return (cause, true);
+        };
+        let is_offered = arrival.may_replay || self.remedies.settle_doubts();
+        let (cause, scene) = (record.locate(cause), self.scene_for((offered.id, 0, 0)));
+        (cause, !is_offered || record.arrive(arrival, &scene) == Next::Pass)
+    }
+
     /// Takes in an offered item that has a record, or is in doubt. It comes back if it may run.
-    pub(super) fn examine(
+    pub(crate) fn examine(
         &mut self,
         Entry { item, mut ticket }: Entry<T>,
         offered: &Offered<()>,
     ) -> Option<Entry<T>> {
-        let (checkpoint, is_in_doubt) = (offered.checkpoint.as_deref(), offered.doubt.is_some());
-        let is_to_settle = is_in_doubt && self.remedies.settle_doubts();
+        let checkpoint = ticket.details.as_ref().and_then(|it| it.checkpoint.as_deref());
+        let is_to_settle = offered.doubt.is_some() && self.remedies.settle_doubts();
         if !is_to_settle && !checkpoint.is_some_and(Record::is_in) {
             return Some(Entry { item, ticket });
         }
@@ -42,12 +63,7 @@ impl<T> Engine<T> {
                 return None;
             }
         };
-        let arrival = Arrival {
-            is_in_doubt,
-            is_restored: offered.is_restored,
-            has_died: offered.crashes > 0 && !self.has_shared_store(),
-            may_replay: self.may_replay(offered.crashes),
-        };
+        let arrival = self.arrival(offered);
         let (mut next, mut doubt) =
             (record.arrive(arrival, &self.scene(&ticket)), offered.doubt.clone());
         let is_news = next == Next::StillInDoubt;
@@ -55,19 +71,19 @@ impl<T> Engine<T> {
             doubt = Some(
                 record.locate("its attempt ended, and how its effect went was not stored".into()),
             );
-            self.write(&ticket, Update::Save(record.write()), Carried::Nothing, Life::Recording);
+            self.tell_store(&ticket, Update::Save(record.write()));
             next = record.arrive(Arrival { is_in_doubt: true, ..arrival }, &self.scene(&ticket));
         }
         if next == Next::Run {
             let details = ticket.details_mut();
             details.checkpoint = record.checkpoint.clone();
-            details.steps = Some(Box::new(Steps::new(record)));
+            details.steps.machine = Some(Box::new(Steps::new(record)));
             return Some(Entry { item, ticket });
         }
         let is_accepted = self.store().away.contains_key(&offered.id)
             || (offered.was_left_here && self.accounts.left_in_store > 0);
         if is_accepted {
-            self.accept_offered(&mut ticket, offered.id, offered.was_left_here);
+            self.accept_offered(&mut ticket, offered);
         }
         let mut inquiry =
             Inquiry::new((ticket, record, Lent::new(Some(item), None)), doubt.clone(), is_accepted);
@@ -99,7 +115,7 @@ impl<T> Engine<T> {
                     cause: signed,
                     due_in: Some(Duration::ZERO),
                 };
-                self.write(&ticket, update, Carried::Nothing, Life::Recording);
+                self.tell_store(&ticket, update);
                 return self.record_unfinished(
                     (Some(worker), ticket),
                     Some(lent),
@@ -122,15 +138,17 @@ impl<T> Engine<T> {
             Next::Fence(token) => {
                 let id = self.outbox.new_id();
                 let link = self.store();
-                let write = link.draft(&inquiry.ticket, Update::Fence(token), Carried::Nothing);
-                link.session.queue(Outgoing { awaited: id, ..write });
-                link.inquiries.insert(id, Inquiry { until: Deadline::NEVER, ..inquiry });
+                link.write(id, &inquiry.ticket, Update::Fence(token)).awaiter = Awaiter::Query;
+                link.doubts.inquiries.insert(id, Inquiry { until: Deadline::NEVER, ..inquiry });
             }
             // Letting go of it would let another replica take its attempt to have ended.
             Next::Later { wait, why } if inquiry.overdue.is_some() && inquiry.doubt.is_some() => {
                 self.hold_in_doubt(&mut inquiry, why.into());
                 let (id, until) = (self.outbox.new_id(), Deadline::after(now, wait));
-                self.store().inquiries.insert(id, Inquiry { asked_at: None, until, ..inquiry });
+                self.store()
+                    .doubts
+                    .inquiries
+                    .insert(id, Inquiry { asked_at: None, until, ..inquiry });
             }
             Next::Later { wait, why } => self.defer(inquiry, why.into(), wait),
             Next::Resume { wait, has_happened, note } => {
@@ -141,18 +159,12 @@ impl<T> Engine<T> {
             Next::Fail(why) => {
                 let (Inquiry { ticket, mut record, lent, .. }, why) =
                     (self.accepted(inquiry), why.into());
-                self.write(
-                    &ticket,
-                    Update::Rest(record.write()),
-                    Carried::Nothing,
-                    Life::Recording,
-                );
-                self.write_unfinished(&ticket, None, (Fate::Failed, &why));
-                self.record_unfinished((None, ticket), Some(lent), (Fate::Failed, why), true);
+                self.tell_store(&ticket, Update::Rest(record.write()));
+                self.end_unfinished((None, ticket), Some(lent), Fate::Failed, why);
             }
             Next::Run | Next::StillInDoubt | Next::Pass => {
                 let update = if inquiry.doubt.is_some() { Update::Pass } else { RELEASE };
-                self.write(&inquiry.ticket, update, Carried::Nothing, Life::Releasing);
+                self.tell_store(&inquiry.ticket, update);
                 if let Some(ticket) = self.let_go(inquiry) {
                     self.record_left_in_store(ticket);
                 }
@@ -164,30 +176,30 @@ impl<T> Engine<T> {
         let (id, asked_at) = (self.outbox.new_id(), Some(self.moment()));
         let until = Deadline::after(self.control.now(), LONGEST_LOOKUP);
         let link = self.store();
-        if link.inquiries.lookups >= MOST_LOOKUPS {
+        if link.doubts.inquiries.lookups >= MOST_LOOKUPS {
             return self.learn(inquiry, Err("too many lookups are under way".into()));
         }
-        link.inquiries.lookups += 1;
+        link.doubts.inquiries.lookups += 1;
         let doubt = Doubt { lent: inquiry.lent.clone(), effect_key };
         link.chores.questions.push(Question { id, step, doubt });
-        link.inquiries.insert(id, Inquiry { asked_at, until, ..inquiry });
+        link.doubts.inquiries.insert(id, Inquiry { asked_at, until, ..inquiry });
     }
 
     /// A reconciler has answered, or has been dropped.
     pub(crate) fn handle_lookup(&mut self, id: u64, lookup: Lookup) {
-        self.store().inquiries.lookups -= 1;
-        if let Some(inquiry) = self.store().inquiries.open.remove(&id) {
+        self.store().doubts.inquiries.lookups -= 1;
+        if let Some(inquiry) = self.store().doubts.inquiries.open.remove(&id) {
             self.learn(inquiry, lookup);
         }
     }
 
     pub(super) fn answer_fence(&mut self, id: u64, answer: Answer) {
-        let Some(inquiry) = self.store().inquiries.open.remove(&id) else { return };
+        let Some(inquiry) = self.store().doubts.inquiries.open.remove(&id) else { return };
         let lookup = match answer {
             Answer::Committed(json) => Ok(Finding::Happened(json)),
             Answer::Stored => Ok(Finding::DidNotHappen),
             Answer::Refused(cause) => Err(cause),
-            _ => Err("this replica no longer holds the item".into()),
+            _ => Err(LOST.into()),
         };
         self.learn(inquiry, lookup);
     }
@@ -199,12 +211,13 @@ impl<T> Engine<T> {
     }
 
     /// Gives up the lookups that take too long, and begins those that are due.
-    pub(super) fn time_inquiries(&mut self, now: Instant) {
-        let Some(link) = self.link.as_mut().filter(|it| it.inquiries.next_check.has_passed(now))
+    pub(crate) fn time_inquiries(&mut self, now: Instant) {
+        let Some(link) =
+            self.link.as_mut().filter(|it| it.doubts.inquiries.next_check.has_passed(now))
         else {
             return;
         };
-        for mut inquiry in link.inquiries.take(|it| it.until.has_passed(now)) {
+        for mut inquiry in link.doubts.inquiries.take(|it| it.until.has_passed(now)) {
             if inquiry.asked_at.is_some() {
                 self.learn(inquiry, Err("its reconciler did not answer in time".into()));
             } else {
@@ -215,14 +228,14 @@ impl<T> Engine<T> {
     }
 
     /// A worker that was overdue has returned, so its attempt sends no more requests.
-    pub(super) fn note_return(&mut self, worker: usize) {
+    pub(crate) fn note_return(&mut self, worker: usize) {
         let (ends, now) = (End::By(self.moment().latest), self.control.now());
         let Some(link) = self.link.as_mut() else { return };
-        for inquiry in link.inquiries.open.values_mut() {
+        for inquiry in link.doubts.inquiries.open.values_mut() {
             if inquiry.overdue.take_if(|overdue| *overdue == worker).is_some() {
                 inquiry.record.stop_holding(ends);
                 if inquiry.asked_at.is_none() && inquiry.doubt.is_some() {
-                    (inquiry.until, link.inquiries.next_check) =
+                    (inquiry.until, link.doubts.inquiries.next_check) =
                         (Deadline::at(now), Deadline::at(now));
                 }
             }
@@ -230,35 +243,40 @@ impl<T> Engine<T> {
     }
 
     /// Leaves every inquiry to another replica, or to the next run, and lets receipts wait no longer.
-    pub(super) fn end_inquiries(&mut self) {
+    pub(crate) fn end_inquiries(&mut self) {
         let Some(link) = self.link.as_mut() else { return };
-        link.inquiries.take(|_| true).into_iter().for_each(|inquiry| self.put_off(inquiry));
+        link.doubts.inquiries.take(|_| true).into_iter().for_each(|inquiry| self.put_off(inquiry));
         self.hurry_lookups();
     }
 
     /// A write was lost. If it was an inquiry's, an operator or another replica got there first.
-    pub(super) fn lose_inquiry(&mut self, lost: &Outgoing<T>) {
+    pub(crate) fn lose_inquiry(&mut self, lost: &Outgoing<T>) {
         if matches!(lost.update, Update::Defer { .. } | Update::Settle { .. } | Update::Pass) {
             self.drop_inquiry(|row| (row.id, row.term) == (lost.id, lost.term));
             // After an operator's retry the pool still holds it.
-            let (awaited, key, lane) = (self.outbox.new_id(), lost.key.clone(), lost.lane.clone());
-            let (update, item, encoding) = (Update::Yield, Carried::Nothing, Encoding::NotBegun);
+            let (serial, key, lane) = (self.outbox.new_id(), lost.key.clone(), lost.lane.clone());
             self.store().session.queue(Outgoing {
-                awaited,
-                update,
+                serial,
+                awaiter: Awaiter::Seal,
+                update: Update::Yield,
                 key,
                 lane,
-                item,
-                encoding,
+                lent: None,
+                encoding: Encoding::NotBegun,
                 value: None,
                 ..*lost
             });
         }
     }
 
+    pub(crate) fn drop_inquiries_about(&mut self, id: ItemId) {
+        self.drop_inquiry(|row| row.id == id);
+    }
+
     /// Ends an inquiry whose item the pool no longer holds for it, so that it writes nothing more.
-    pub(super) fn drop_inquiry(&mut self, is_it: impl Fn(Row) -> bool) {
-        for inquiry in self.store().inquiries.take(|it| it.ticket.row().is_some_and(&is_it)) {
+    fn drop_inquiry(&mut self, is_it: impl Fn(Row) -> bool) {
+        for inquiry in self.store().doubts.inquiries.take(|it| it.ticket.row().is_some_and(&is_it))
+        {
             if let Some(ticket) = self.let_go(inquiry) {
                 self.leave_in_store(None, ticket);
             }
@@ -280,7 +298,7 @@ impl<T> Engine<T> {
     fn hold_in_doubt(&mut self, inquiry: &mut Inquiry<T>, cause: Text) {
         inquiry.doubt = Some(cause.clone());
         let update = Update::Defer { checkpoint: inquiry.record.write(), cause, due_in: None };
-        self.write(&inquiry.ticket, update, Carried::Nothing, Life::Recording);
+        self.tell_store(&inquiry.ticket, update);
     }
 
     /// Gives the item back as it is, to be looked into again after `wait`.
@@ -319,13 +337,13 @@ impl<T> Engine<T> {
         cause: Text,
         due_in: Duration,
     ) -> Update {
-        self.write(ticket, Update::Rest(checkpoint), Carried::Nothing, Life::Recording);
+        self.tell_store(ticket, Update::Rest(checkpoint));
         Update::Retry { due_in, cause }
     }
 
     fn hand_back(&mut self, inquiry: Inquiry<T>, update: Update, wait: Duration) {
         if !inquiry.is_accepted {
-            self.write(&inquiry.ticket, update, Carried::Nothing, Life::Recording);
+            self.tell_store(&inquiry.ticket, update);
             self.let_go(inquiry);
         } else if let Some(ticket) = self.let_go(inquiry) {
             self.give_back_to_store(ticket, update, wait);
@@ -334,8 +352,8 @@ impl<T> Engine<T> {
 
     fn complete_found(&mut self, inquiry: Inquiry<T>, json: String, note: Text) {
         let Inquiry { mut ticket, lent, doubt, .. } = self.accepted(inquiry);
-        self.store().discard_carried(Carried::Shared(lent));
-        ticket.details_mut().value = Some(json).filter(|json| json != "null");
+        self.store().discard_shared(Some(lent));
+        ticket.details_mut().steps.value = Some(json).filter(|json| json != "null");
         if doubt.is_none() {
             return self.complete(ticket, Update::Complete);
         }
@@ -352,11 +370,12 @@ impl<T> Engine<T> {
                 cause: why.clone(),
                 due_in: Some(Duration::ZERO),
             };
-            self.write(&ticket, update, Carried::Nothing, Life::Recording);
+            self.tell_store(&ticket, update);
         } else {
             self.accounts.doubts += 1;
-            self.write(&ticket, Update::Save(record.write()), Carried::Nothing, Life::Recording);
-            self.write_unfinished(&ticket, None, (Fate::InDoubt, &why));
+            self.tell_store(&ticket, Update::Save(record.write()));
+            let update = Update::Doubt(self.store().sign(&why));
+            self.tell_store(&ticket, update);
         }
         match is_accepted {
             true => self.record_unfinished((None, ticket), Some(lent), (Fate::InDoubt, why), true),
@@ -377,8 +396,8 @@ impl<T> Engine<T> {
         &mut self,
         Inquiry { mut ticket, lent, doubt, is_accepted, .. }: Inquiry<T>,
     ) -> Option<Ticket> {
-        self.store().discard_carried(Carried::Shared(lent));
-        ticket.details_mut().doubt = doubt;
+        self.store().discard_shared(Some(lent));
+        ticket.details_mut().steps.doubt = doubt;
         is_accepted.then_some(ticket)
     }
 }

@@ -1,15 +1,12 @@
 //! The items that the pool holds in order to find out what became of an effect.
 
-use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
 use alloc::string::String;
 use alloc::vec::Vec;
-use core::future::Future;
-use core::pin::Pin;
 use core::time::Duration;
 
-use super::item::Ticket;
 use crate::job::Lent;
+use crate::pool::item::Ticket;
 use crate::pure::time::Deadline;
 use crate::step::Doubt;
 use crate::store::steps::record::Record;
@@ -18,26 +15,19 @@ use crate::sync::LeanArc;
 use crate::value::text::Text;
 
 /// A lookup that takes longer is taken to have said "ask later".
-pub(super) const LONGEST_LOOKUP: Duration = Duration::from_secs(60);
+pub(crate) const LONGEST_LOOKUP: Duration = Duration::from_secs(60);
 /// How many lookups may be under way. On threads each is one, and one that hangs still counts.
 pub(super) const MOST_LOOKUPS: usize = 64;
 
 /// What a reconciler said, with its value as JSON.
-pub(super) type Lookup = Result<Finding<String>, Text>;
-
-/// Gives the lookup, which runs the user's code only once it is polled.
-pub(super) type Reconciler<T> =
-    Box<dyn Fn(Doubt<T>) -> Pin<Box<dyn Future<Output = Lookup> + Send>> + Send>;
-
-/// Each with the name of its step.
-pub(super) type Reconcilers<T> = Vec<(Text, Reconciler<T>)>;
+pub(crate) type Lookup = Result<Finding<String>, Text>;
 
 /// A lookup that the reader is to start.
-pub(super) struct Question<T> {
+pub(crate) struct Question<T> {
     /// That of its inquiry.
-    pub(super) id: u64,
-    pub(super) step: String,
-    pub(super) doubt: Doubt<T>,
+    pub(crate) id: u64,
+    pub(crate) step: String,
+    pub(crate) doubt: Doubt<T>,
 }
 
 pub(super) struct Inquiry<T> {

@@ -2,14 +2,14 @@
 
 use alloc::vec::Vec;
 
-use super::flow::STORE_CLOSED;
-use super::state::Engine;
+use super::lookups::{Heard, Listener};
+use crate::pool::engine::Engine;
+use crate::pool::engine::outages::STORE_CLOSED;
 use crate::pool::item::{Details, Entry, Life, Row, Ticket};
-use crate::pool::lookups::{Heard, Listener};
 use crate::pure::ledger::Fate;
 use crate::pure::time::Instant;
 use crate::store::contract::{Answer, Found, ItemId, State, Update};
-use crate::store::outgoing::{Carried, Outgoing};
+use crate::store::outgoing::{Awaiter, Outgoing};
 use crate::store::session::Era;
 use crate::store::steps::record::Record;
 use crate::sync::reply::Reply;
@@ -19,7 +19,7 @@ use crate::value::text::Text;
 impl<T> Engine<T> {
     pub(crate) fn look_up(&mut self, key: Key, listener: Listener) {
         match self.can_ask() {
-            true => self.store().lookups.add(key, listener),
+            true => self.store().doubts.lookups.add(key, listener),
             false => self.tell(listener, Err(STORE_CLOSED.into())),
         }
     }
@@ -30,7 +30,7 @@ impl<T> Engine<T> {
     }
 
     /// Another replica has taken this item, so its receipt waits to hear the fate from the store.
-    pub(super) fn follow(&mut self, ticket: &mut Ticket) {
+    pub(crate) fn follow(&mut self, ticket: &mut Ticket) {
         if self.settings.knows_keys()
             && !self.is_ending()
             && let Some(receipt) = ticket.details.as_mut().and_then(|it| it.receipt.take())
@@ -40,9 +40,9 @@ impl<T> Engine<T> {
     }
 
     /// Takes in what the store found under the keys that it was asked, or why it refused.
-    pub(super) fn handle_found(&mut self, found: Result<Vec<Found>, &Text>, now: Instant) {
+    pub(crate) fn handle_found(&mut self, found: Result<Vec<Found>, &Text>, now: Instant) {
         let mut found = found.map(Vec::into_iter);
-        for waiter in self.store().lookups.take_asked() {
+        for waiter in self.store().doubts.lookups.take_asked() {
             let heard = match &mut found {
                 Ok(found) => found.next().map(|found| Ok(self.interpret(found))),
                 Err(cause) => Some(Err((*cause).clone())),
@@ -50,7 +50,7 @@ impl<T> Engine<T> {
             let is_final = matches!(waiter.listener, Listener::State(_)) || self.is_ending();
             match heard.filter(|heard| is_final || has_ended(heard)) {
                 Some(heard) => self.tell(waiter.listener, heard),
-                None => self.store().lookups.ask_again(waiter, now),
+                None => self.store().doubts.lookups.ask_again(waiter, now),
             }
         }
     }
@@ -80,20 +80,20 @@ impl<T> Engine<T> {
 
     /// The pool is stopping. Receipts hear at once that their items are stored, and the rest are asked after once more.
     pub(super) fn hurry_lookups(&mut self) {
-        for listener in self.store().lookups.hurry() {
+        for listener in self.store().doubts.lookups.hurry() {
             self.tell(listener, Err(STORE_CLOSED.into()));
         }
     }
 
     /// Answers all who still wait, since the store never will.
-    pub(super) fn end_lookups(&mut self) {
+    pub(crate) fn end_lookups(&mut self) {
         let Some(link) = self.link.as_mut() else { return };
         let cause =
             if link.session.is_closed() { STORE_CLOSED.into() } else { link.why_unanswered() };
-        for reply in core::mem::take(&mut link.lookups.withdrawals).into_values() {
+        for reply in core::mem::take(&mut link.doubts.lookups.withdrawals).into_values() {
             reply.send_locked(Err(cause.clone()), &mut self.woken);
         }
-        for waiter in link.lookups.take_all() {
+        for waiter in link.doubts.lookups.take_all() {
             self.tell(waiter.listener, Err(cause.clone()));
         }
     }
@@ -105,21 +105,20 @@ impl<T> Engine<T> {
         let row = Some(Row { id, term: self.store().term, is_stored: true });
         let ticket =
             self.issue_ticket(Some(key), Some(Details { row, ..Details::default() }.into()));
-        let (awaited, link) = (self.outbox.new_id(), self.store());
-        let write = link.draft(&ticket, Update::Withdraw, Carried::Nothing);
-        link.session.queue(Outgoing { awaited, ..write });
-        link.lookups.withdrawals.insert(awaited, reply);
+        let (serial, link) = (self.outbox.new_id(), self.store());
+        link.write(serial, &ticket, Update::Withdraw).awaiter = Awaiter::Query;
+        link.doubts.lookups.withdrawals.insert(serial, reply);
     }
 
-    pub(super) fn answer_withdrawal(&mut self, (awaited, id): (u64, ItemId), answer: Answer) {
+    pub(super) fn answer_withdrawal(&mut self, write: &Outgoing<T>, answer: Answer) {
         let withdrawn = match answer {
             Answer::Refused(cause) => Err(cause),
             answer => Ok(answer == Answer::Stored),
         };
         if withdrawn == Ok(true) {
-            self.abandon_withdrawn(id);
+            self.abandon_withdrawn(write.id);
         }
-        if let Some(reply) = self.store().lookups.withdrawals.remove(&awaited) {
+        if let Some(reply) = self.store().doubts.lookups.withdrawals.remove(&write.serial) {
             reply.send_locked(withdrawn, &mut self.woken);
         }
     }
@@ -135,10 +134,9 @@ impl<T> Engine<T> {
         if let Some(ticket) = queued.or_else(|| self.store().away.remove(&id)) {
             return self.record_leftover(ticket, Fate::Abandoned, Some(&cause));
         }
-        let starting = (0..self.workers.size()).find_map(|worker| {
-            let ticket =
-                self.workers.tickets(worker).find(|it| it.life == Life::Starting && is_it(it))?;
-            Some((worker, self.workers.find(worker, ticket.number)?))
+        let mut places = (0..self.workers.size()).flat_map(|worker| self.workers.places(worker));
+        let starting = places.find(|&place| {
+            self.workers.ticket(place).is_some_and(|it| it.life == Life::Starting && is_it(it))
         });
         if let Some(place) = starting {
             self.cancel_start(place, Fate::Abandoned, cause);
