@@ -64,7 +64,7 @@ impl Row {
         self.describe(id, key, payload)
     }
 
-    fn describe<P>(&self, id: ItemId, key: Key, payload: P) -> Offered<P> {
+    pub(super) fn describe<P>(&self, id: ItemId, key: Key, payload: P) -> Offered<P> {
         let cause = || self.cause.clone().unwrap_or("".into());
         Offered {
             lane: self.lane.clone(),

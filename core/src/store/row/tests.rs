@@ -3,7 +3,7 @@ use alloc::vec;
 use super::Hold::{Free, Held, Lapsed, LeftBy};
 use super::State::{Failed, InDoubt, Running, Unreadable, Waiting};
 use super::*;
-use crate::store::contract::{Found, ItemId, MOST_CRASHES, Offered, STEPS_MARK};
+use crate::store::contract::{Found, ItemId, MOST_CRASHES, STEPS_MARK};
 
 const ME: u64 = 1;
 const OTHER: u64 = 2;
