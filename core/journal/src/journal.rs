@@ -19,6 +19,7 @@ use winddown_core::store::{
 };
 use winddown_core::{Instant, Ledger, Sink, Text};
 
+use crate::completed::Completed;
 use crate::error::Fault;
 use crate::file::{self, Owned};
 use crate::held::Held;
@@ -43,6 +44,7 @@ pub struct Journal {
     run: Run,
     pool: Replica,
     held: Held,
+    completed: Completed,
     tally: Tally,
     /// The sequence of the last request that has reached the disk, or may have.
     maybe_written: Option<u64>,
@@ -91,6 +93,7 @@ impl Journal {
         let mut file = Owned::open(path, options.lock_wait, options.survive)?;
         let run = Run::begin(&mut file, path)?;
         Ok(Self {
+            completed: Completed::open(&mut file.database.connection)?,
             file,
             path: path.to_owned(),
             pool: Replica {
@@ -171,7 +174,17 @@ impl Journal {
         let unmarked = std::mem::take(&mut applied.unmarked);
         let _ = queue::mark_held(&mut self.file.database.connection, unmarked, self.pool.number);
         let _ = telling::mark_told(&mut self.file.database.connection, &applied.in_doubt);
+        let _ = self.index_completed_keys(request.writes.len());
         Ok(applied)
+    }
+
+    /// It keeps ahead of the keys that so many `writes` can add, and needs no sync of its own.
+    fn index_completed_keys(&mut self, writes: usize) -> rusqlite::Result<()> {
+        if writes == 0 || !self.completed.has_full_slice() {
+            return Ok(());
+        }
+        self.file.database.survive(Survive::Kill)?;
+        self.completed.write_slices(&mut self.file.database.connection, writes.div_ceil(256))
     }
 
     /// A lane's item takes two requests, of which the first only completes the one before it.
@@ -191,9 +204,11 @@ impl Journal {
             let result = self.transact(request, refusal, skips_sync);
             if let Ok(Some(applied)) = result {
                 self.held.commit();
+                self.completed.commit();
                 return Ok(applied);
             }
             self.held.roll_back();
+            self.completed.roll_back();
             result?;
             skips_sync = false;
         }
@@ -207,14 +222,15 @@ impl Journal {
         skips_sync: bool,
     ) -> rusqlite::Result<Option<Applied>> {
         let untold = if self.is_repeat(request) { &[] } else { &self.run.untold[..] };
-        let Self { file, pool, held, .. } = self;
+        let Self { file, pool, held, completed, .. } = self;
         file.database.survive(if skips_sync { Survive::Kill } else { file.survive })?;
         // A poll takes no write lock, so it neither waits for anyone nor syncs.
         let transaction = match request.writes.is_empty() {
             true => file.database.connection.transaction()?,
             false => file::begin(&mut file.database.connection)?,
         };
-        let mut turn = Turn::begin(&transaction, pool, held, self.tally, self.run.now())?;
+        let mut turn =
+            Turn::begin(&transaction, pool, (held, completed), self.tally, self.run.now())?;
         // An item that is not stored as running would run again if its completion were lost.
         if skips_sync && !turn.are_running(&request.writes)? {
             return Ok(None);

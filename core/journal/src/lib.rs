@@ -3,6 +3,7 @@
 
 mod backup;
 mod columns;
+mod completed;
 mod error;
 mod file;
 mod format;

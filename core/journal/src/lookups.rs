@@ -1,6 +1,6 @@
 //! What the journal has under a key.
 
-use rusqlite::{Connection, OptionalExtension, Result, params};
+use rusqlite::{Connection, OptionalExtension, Result};
 use winddown_core::Key;
 use winddown_core::store::Found;
 
@@ -12,7 +12,6 @@ use crate::turn::Turn;
 pub(crate) const INDEX_KEYS: &str = "CREATE INDEX IF NOT EXISTS items_by_key ON items (key)";
 
 const YOUNGEST: &str = "SELECT id, origin FROM items WHERE key = ?1 ORDER BY id DESC LIMIT 1";
-const COMPLETED: &str = "SELECT value FROM completed WHERE key = ?1 AND completed_at > ?2";
 
 pub(crate) fn index_keys(connection: &Connection) -> Result<()> {
     connection.prepare_cached(INDEX_KEYS)?.execute([]).map(drop)
@@ -20,16 +19,13 @@ pub(crate) fn index_keys(connection: &Connection) -> Result<()> {
 
 impl Turn<'_> {
     pub(crate) fn find(&mut self, key: &Key) -> Result<Found> {
-        let key = columns::key(key);
-        let youngest = self.table.statements.get(YOUNGEST)?.query_row([&key], columns::read_id);
+        let youngest =
+            self.table.statements.get(YOUNGEST)?.query_row([columns::key(key)], columns::read_id);
         if let Some(id) = youngest.optional()?
             && let Some(loaded) = self.load(id.number.cast_signed())?
         {
             return Ok(loaded.row.found(id));
         }
-        let expiry = self.tally.retention.expiry(self.now_in_milliseconds());
-        let completed = self.table.statements.get(COMPLETED)?;
-        let value = completed.query_row(params![key, expiry], |it| columns::read_text(it, 0));
-        Ok(value.optional()?.map_or(Found::Nothing, Found::Completed))
+        Ok(self.completion(key)?.map_or(Found::Nothing, |it| Found::Completed(it.value)))
     }
 }

@@ -1,7 +1,6 @@
-//! Loading and saving an item's [`Row`], and keeping its place in its lane.
-//!
-//! An item that blocks its lane has a `place`. The oldest of a lane is its `head`, and the rest
-//! are `behind`, which keeps them out of the index that offers are made from.
+//! Loading and saving an item's [`Row`].
+
+mod places;
 
 use rusqlite::{Connection, OptionalExtension, Result, params};
 use winddown_core::store::admin::{Resolution, State};
@@ -9,11 +8,10 @@ use winddown_core::store::row::{Hold, Row};
 use winddown_core::store::{ItemId, Write};
 use winddown_core::{Key, Text};
 
+use self::places::BEHIND;
+pub(crate) use self::places::find_heads;
 use crate::columns;
 use crate::statements::Statements;
-
-const HEAD: &str = "head";
-const BEHIND: &str = "behind";
 
 const LOAD: &str = "
     SELECT state, item NOT NULL, lane, is_labelled, due_at, checkpoint, cause, retries, crashes,
@@ -36,10 +34,6 @@ const UPDATE: &str = "
 /// Whether a row was sent for later, and so ages only from when it is due.
 pub(crate) const IS_FOR_LATER: &str =
     "due_at NOT NULL AND state = 'waiting' AND retries = 0 AND checkpoint IS NULL";
-
-const NEXT_IN_LANE: &str = "
-    SELECT id FROM items INDEXED BY items_by_lane
-    WHERE lane = ?1 AND place NOT NULL AND id > ?2 ORDER BY id LIMIT 1";
 
 /// An item's row, and where it stood when it was loaded.
 pub(crate) struct Loaded {
@@ -136,37 +130,17 @@ impl<'a> Table<'a> {
         self.line_up(spot, row, blocks)
     }
 
-    /// Saves the row's lane, and whether it blocks that.
-    pub(crate) fn line_up(&mut self, spot: &Spot, row: &Row, blocks: bool) -> Result<()> {
-        let blocks = blocks && row.lane.is_some();
-        if (&spot.lane, spot.is_labelled, spot.blocks) == (&row.lane, row.is_labelled, blocks) {
-            return Ok(());
-        }
-        let (place, displaced) = self.place_for(spot.id, row, blocks)?;
-        self.statements.run(
-            "UPDATE items SET lane = ?2, is_labelled = ?3, place = ?4 WHERE id = ?1",
-            params![spot.id, row.lane.as_ref().map(columns::key), row.is_labelled, place],
-        )?;
-        self.set_place(displaced, BEHIND)?;
-        self.move_up(spot)
-    }
-
     pub(crate) fn remove(&mut self, spot: &Spot) -> Result<()> {
         self.statements.run("DELETE FROM items WHERE id = ?1", [spot.id])?;
         self.move_up(spot)
     }
 
-    /// Keeps the key of a stored item with its `value`, and says whether that key is new.
-    pub(crate) fn remember_key(&mut self, id: i64, value: Option<&str>) -> Result<bool> {
+    /// Keeps the key of a stored item that has completed, with its `value`.
+    pub(crate) fn remember_key(&mut self, id: i64, value: Option<&str>) -> Result<()> {
         // This writes one row at most, so SQLite keeps no copy of the pages that it changes.
-        let add = "INSERT OR IGNORE INTO completed VALUES (
+        let add = "INSERT INTO completed (key, completed_at, fingerprint, value) VALUES (
             (SELECT key FROM items WHERE id = ?1), ?2, (SELECT fingerprint FROM items WHERE id = ?1), ?3)";
-        let renew = "INSERT OR REPLACE INTO completed SELECT key, ?2, fingerprint, ?3 FROM items WHERE id = ?1";
-        let is_new = self.statements.run(add, params![id, self.now, value])? > 0;
-        if !is_new {
-            self.statements.run(renew, params![id, self.now, value])?;
-        }
-        Ok(is_new)
+        self.statements.run(add, params![id, self.now, value]).map(drop)
     }
 
     /// Records the resolution of an item that is still stored, and gives the record's id.
@@ -183,44 +157,6 @@ impl<'a> Table<'a> {
         let [cause, note] = [before.cause.as_ref(), note].map(|text| text.map(Text::as_str));
         let values = params![id, before.state.name(), cause, resolution.name(), note, self.now];
         self.statements.get(add)?.insert(values)
-    }
-
-    /// The oldest item that blocks `lane`, apart from those that are `gone`.
-    pub(crate) fn head(&mut self, lane: &Key, gone: &[i64]) -> Result<Option<i64>> {
-        let (next, mut after) = (self.statements.get(NEXT_IN_LANE)?, i64::MIN);
-        loop {
-            match next.query_row(params![columns::key(lane), after], |it| it.get(0)).optional()? {
-                Some(id) if gone.contains(&id) => after = id,
-                head => return Ok(head),
-            }
-        }
-    }
-
-    /// The place that this item is to have, and the head that it goes in front of.
-    fn place_for(
-        &mut self,
-        id: i64,
-        row: &Row,
-        blocks: bool,
-    ) -> Result<(Option<&'static str>, Option<i64>)> {
-        let Some(lane) = row.lane.as_ref().filter(|_| blocks) else { return Ok((None, None)) };
-        Ok(match self.head(lane, &[id])? {
-            Some(head) if head < id => (Some(BEHIND), None),
-            displaced => (Some(HEAD), displaced),
-        })
-    }
-
-    /// Gives a lane its next head, if an item has left that spot.
-    fn move_up(&mut self, left: &Spot) -> Result<()> {
-        let Some(lane) = left.lane.as_ref().filter(|_| left.is_head) else { return Ok(()) };
-        let head = self.head(lane, &[])?;
-        self.set_place(head, HEAD)
-    }
-
-    fn set_place(&mut self, id: Option<i64>, place: &str) -> Result<()> {
-        let Some(id) = id else { return Ok(()) };
-        let set = "UPDATE items SET place = ?2 WHERE id = ?1";
-        self.statements.run(set, params![id, place]).map(drop)
     }
 
     fn write(
@@ -258,16 +194,6 @@ impl<'a> Table<'a> {
         ];
         self.statements.run(sql, rusqlite::params_from_iter(common.iter().chain(rest))).map(drop)
     }
-}
-
-/// Gives each lane a head, in case the file was migrated or an item was deleted by hand.
-pub(crate) fn find_heads(connection: &Connection) -> Result<()> {
-    let find = "
-        UPDATE items SET place = 'head' WHERE id IN (
-            SELECT id FROM (SELECT min(id) AS id, place FROM items INDEXED BY items_by_lane
-                            WHERE place NOT NULL GROUP BY lane)
-            WHERE place = 'behind')";
-    connection.execute(find, []).map(drop)
 }
 
 /// The ids that `sql` selects.

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use rusqlite::{Connection, Result};
-use winddown_core::Instant;
 use winddown_core::store::admin::Resolution;
 use winddown_core::store::row::{Hold, Replica, Row};
+use winddown_core::{Instant, Key};
 
 use crate::columns;
+use crate::completed::{Completed, Completion};
 use crate::held::Held;
 use crate::retention::Retention;
 use crate::table::{Loaded, Table};
@@ -28,6 +29,7 @@ pub(crate) struct Turn<'a> {
     pub(crate) table: Table<'a>,
     pub(crate) pool: &'a Replica,
     pub(crate) held: &'a mut Held,
+    pub(crate) completed: &'a mut Completed,
     /// It replaces the run's once the transaction is committed.
     pub(crate) tally: Tally,
     /// The time since 1970.
@@ -39,7 +41,7 @@ impl<'a> Turn<'a> {
     pub(crate) fn begin(
         connection: &'a Connection,
         pool: &'a Replica,
-        held: &'a mut Held,
+        (held, completed): (&'a mut Held, &'a mut Completed),
         mut tally: Tally,
         now: Duration,
     ) -> Result<Self> {
@@ -57,8 +59,18 @@ impl<'a> Turn<'a> {
                 held.set(it.get(1)?, None);
             }
         }
-        let table = Table::new(connection, Some(columns::milliseconds(now)));
-        Ok(Self { connection, table, pool, held, tally, now: Instant::ZERO.saturating_add(now) })
+        let mut table = Table::new(connection, Some(columns::milliseconds(now)));
+        completed.fall_behind();
+        completed.catch_up(&mut table.statements)?;
+        Ok(Self {
+            connection,
+            table,
+            pool,
+            held,
+            completed,
+            tally,
+            now: Instant::ZERO.saturating_add(now),
+        })
     }
 
     pub(crate) fn load(&mut self, id: i64) -> Result<Option<Loaded>> {
@@ -68,6 +80,12 @@ impl<'a> Turn<'a> {
             row.tried_by.clear();
         }
         Ok(loaded)
+    }
+
+    /// The completion of `key`, unless that is forgotten.
+    pub(crate) fn completion(&mut self, key: &Key) -> Result<Option<Completion>> {
+        let expiry = self.tally.retention.expiry(self.now_in_milliseconds());
+        Ok(self.completed.find(&mut self.table.statements, key)?.filter(|it| it.at > expiry))
     }
 
     pub(crate) fn blocks(&self, row: &Row) -> bool {

@@ -15,18 +15,15 @@ use crate::turn::Turn;
 /// any load and never stalls one.
 const EXTRA_PRUNED: u64 = 64;
 
-/// What is stored under a key: its id unless it has completed, and whether it is the same item.
-const EARLIER: &str = "
-    SELECT NULL, fingerprint IS ?3 FROM completed WHERE key = ?1 AND completed_at > ?2
-    UNION ALL
-    SELECT id, fingerprint IS ?3 OR item IS ?4 FROM items WHERE key = ?1";
+/// The items that are stored under a key, and whether each is the same item.
+const EARLIER: &str = "SELECT id, fingerprint IS ?2 OR item IS ?3 FROM items WHERE key = ?1";
 
 pub(crate) const NO_TRANSACTIONS: &str = "a journal cannot join the application's transactions, so a \
     pool whose steps use `in_transaction` needs PostgreSQL as its store";
 
 const PRUNE: &str = "
-    DELETE FROM completed WHERE key IN
-        (SELECT key FROM completed WHERE completed_at <= ?1 ORDER BY completed_at LIMIT ?2)";
+    DELETE FROM completed WHERE id IN
+        (SELECT id FROM completed WHERE completed_at <= ?1 ORDER BY completed_at LIMIT ?2)";
 
 impl Turn<'_> {
     /// With a `refusal`, it turns away every new delivery.
@@ -76,10 +73,15 @@ impl Turn<'_> {
             return moved.map_or(Ok(Answer::Stored), |row| self.add(write, row));
         };
         // What may be too big comes first, so that a refusal leaves nothing behind.
-        if let Some(row) = &moved {
-            self.table.update(&spot, row, self.blocks(row), write.payload)?;
-        } else if self.pool.settings.has_keys && *write.update != Update::Withdraw {
-            self.tally.retention.keys += u64::from(self.table.remember_key(spot.id, write.value)?);
+        match &moved {
+            Some(row) => self.table.update(&spot, row, self.blocks(row), write.payload)?,
+            None if *write.update == Update::Withdraw || !self.pool.settings.has_keys => {}
+            // It has completed, and only its key will remain.
+            None => {
+                self.table.remember_key(spot.id, write.value)?;
+                self.completed.fall_behind();
+                self.tally.retention.keys += 1;
+            }
         }
         if let Some(((resolution, note), before)) = resolved {
             // The next turn must not take this for an operator's.
@@ -136,14 +138,13 @@ impl Turn<'_> {
         write: &Write<'_, String>,
         fingerprint: i64,
     ) -> Result<Vec<(Option<Loaded>, bool)>> {
-        let expiry = self.tally.retention.expiry(self.now_in_milliseconds());
-        let look_up = params![columns::key(write.key), expiry, fingerprint, write.payload];
-        let found = self.table.statements.get(EARLIER)?.query_map(look_up, |it| it.try_into())?;
-        let found: Vec<(Option<i64>, bool)> = found.collect::<Result<_>>()?;
-        let load = |(id, is_same): (Option<i64>, bool)| {
-            Ok((id.map(|id| self.load(id)).transpose()?.flatten(), is_same))
-        };
-        found.into_iter().map(load).collect()
+        let completed =
+            self.completion(write.key)?.map(|it| (None, it.fingerprint == Some(fingerprint)));
+        let look_up = params![columns::key(write.key), fingerprint, write.payload];
+        let items = self.table.statements.get(EARLIER)?.query_map(look_up, |it| it.try_into())?;
+        let items: Vec<(i64, bool)> = items.collect::<Result<_>>()?;
+        let items = items.into_iter().map(|(id, is_same)| Ok((self.load(id)?, is_same)));
+        completed.map(Ok).into_iter().chain(items).collect()
     }
 
     fn take_note(&mut self, id: i64, saved: Option<&Row>) {

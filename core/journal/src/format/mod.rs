@@ -22,8 +22,8 @@ const USES_FORMAT_2: &str = "
 
 const USES_FORMAT_3: &str = "
     SELECT items.fingerprint, completed.fingerprint, is_labelled, place, left_by, passed_by,
-           origin, is_untold, is_restored, value
-    FROM items, completed";
+           origin, is_untold, is_restored, value, completed.id, hash, indexed_to, purged_to, low, high
+    FROM items, completed, completed_hashes, completed_slices, completed_seed";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Contents {

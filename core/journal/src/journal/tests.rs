@@ -249,3 +249,24 @@ fn a_lane_whose_head_was_deleted_by_hand_moves_at_the_next_start() {
     drop(pool);
     assert_eq!(Pool::open(&folder).ask(&[], 3), [1]);
 }
+
+#[test]
+fn completing_items_writes_no_more_for_the_keys_that_are_already_stored() {
+    let log_bytes = |stored: u32| {
+        let folder = TempDir::new().unwrap();
+        let others = "
+            WITH RECURSIVE n(i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n LIMIT ?1)
+            INSERT INTO completed (key, completed_at) SELECT i * 1000 + 1, unixepoch() * 1000 FROM n";
+        let mut pool = Pool::open(&folder);
+        pool.connection().execute(others, [stored]).unwrap();
+        let scattered = (1..=64).map(|it| it * 300_000);
+        let [admit, complete] = [KEEP, Update::Complete]
+            .map(|update| Vec::from_iter(scattered.clone().map(|it| (it, it, update.clone()))));
+        pool.ask(&admit, 0);
+        pool.connection().query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(())).unwrap();
+        pool.ask(&complete, 0);
+        folder.path().join("journal.db-wal").metadata().unwrap().len()
+    };
+    let (few, many) = (log_bytes(1), log_bytes(20_000));
+    assert!(many < 2 * few, "{many} bytes against {few}");
+}

@@ -1,7 +1,9 @@
-//! What grouping commits gains, what lanes cost, and how the time to persist grows with the queue.
+//! The journal beside bare SQLite, what grouping commits gains, what lanes cost, and how the time to persist grows with the queue.
 //!
 //! Each comparison is a ratio within one run. The files go in Cargo's target folder, since
 //! the system's temporary one may be memory, where a sync costs nothing.
+
+mod peers;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -68,7 +70,6 @@ fn new_journal(survive: Survive) -> Result<(Journal, TempDir), BoxError> {
     Ok((Journal::options().survive(survive).open(folder.path().join("journal.db"))?, folder))
 }
 
-/// Items completed in a second, from the first send until the journal has closed.
 async fn throughput(
     survive: Survive,
     sink: fn(Journal) -> Sink<Charge>,
@@ -76,8 +77,18 @@ async fn throughput(
     count: u64,
 ) -> Result<f64, BoxError> {
     let (journal, _folder) = new_journal(survive)?;
+    rate(sink(journal), lanes, SENDERS, count).await
+}
+
+/// Items completed in a second, from the first send until the journal has closed.
+async fn rate(
+    journal: Sink<Charge>,
+    lanes: Option<u64>,
+    senders: usize,
+    count: u64,
+) -> Result<f64, BoxError> {
     let shutdown = Shutdown::builder(GRACE).build()?;
-    let pool = shutdown.pool("charges", Policy::persist(sink(journal)));
+    let pool = shutdown.pool("charges", Policy::persist(journal));
     let pool = pool.key(|charge: &Charge| charge.id.clone()).workers(WORKERS).capacity(256);
     let pool = match lanes {
         Some(lanes) => pool.lane(move |charge: &Charge| Some(charge.cents % lanes)),
@@ -86,9 +97,9 @@ async fn throughput(
     let pool = pool.spawn(async |_| {})?;
 
     let (began, sent) = (Instant::now(), Arc::new(AtomicU64::new(0)));
-    let mut senders = tokio::task::JoinSet::new();
-    for (pool, sent) in std::iter::repeat_n((pool, sent.clone()), SENDERS) {
-        senders.spawn(async move {
+    let mut sending = tokio::task::JoinSet::new();
+    for (pool, sent) in std::iter::repeat_n((pool, sent.clone()), senders) {
+        sending.spawn(async move {
             while let n = sent.fetch_add(1, Ordering::Relaxed)
                 && n < count
             {
@@ -96,7 +107,7 @@ async fn throughput(
             }
         });
     }
-    senders.join_all().await;
+    sending.join_all().await;
     let completed = shutdown.finish().await.pools[0].ledger.completed;
     assert_eq!(completed, count);
     Ok(completed as f64 / began.elapsed().as_secs_f64())
@@ -182,6 +193,7 @@ async fn persisting() -> Result<(), BoxError> {
 
 fn main() -> Result<(), BoxError> {
     Runtime::new()?.block_on(async {
+        peers::compare().await?;
         grouping().await?;
         lanes().await?;
         persisting().await
