@@ -16,7 +16,7 @@ impl<T> Taken<T> for Vec<Job<T>> {
         let mut jobs = Vec::with_capacity(slots.len());
         for slot in 0..slots.len() {
             // A start that the store did not confirm leaves a gap.
-            if let Some(job) = slots[slot].job() {
+            if let Some(job) = slots[slot].begin_running() {
                 if jobs.len() < slot {
                     slots.swap(jobs.len(), slot);
                 }

@@ -34,7 +34,7 @@ impl<T: Send + Sync + 'static> Carrier<T> {
             match self.next_call().await {
                 Call::Ask(next, writes) => {
                     (ask, self.writes) = (next, writes);
-                    store.encode(&mut self.writes);
+                    store.encode_remaining(&mut self.writes);
                 }
                 Call::AskAgain | Call::Wait(_) => {}
                 Call::Close => break,

@@ -50,13 +50,13 @@ impl<T> Claim<'_, T> {
 
     /// Records the item as completed.
     pub fn complete(self) {
-        self.worker.finish(0, Ok(()));
+        self.worker.finish_slot(0, Ok(()));
     }
 
     /// Records a plain error, which fails the item or [leaves it in doubt](crate::PoolBuilder::errors_in_doubt).
     /// The sink gets its key and the error. It is never retried, since the pool no longer has it.
     pub fn fail(self, error: impl Display) {
-        self.worker.finish(0, Err(error.into()));
+        self.worker.finish_slot(0, Err(error.into()));
     }
 
     /// Like [`fail`](Self::fail), and gives the item back for the sink or the journal.
@@ -66,14 +66,14 @@ impl<T> Claim<'_, T> {
 
     /// Records that the item may have had its effect. See [`Verdict::in_doubt`].
     pub fn in_doubt(self, cause: impl Display) {
-        self.worker.finish(0, Err(Verdict::in_doubt(cause)));
+        self.worker.finish_slot(0, Err(Verdict::in_doubt(cause)));
     }
 
     /// Gives the item back with a verdict: for a retry, for the policy, or for a sink.
     pub fn give_back(self, item: T, verdict: Verdict) {
         let Worker { pool, index, .. } = &*self.worker;
         discard(pool.with(|engine| engine.workers.slots(*index)[0].put_back(item)));
-        self.worker.finish(0, Err(verdict));
+        self.worker.finish_slot(0, Err(verdict));
     }
 }
 

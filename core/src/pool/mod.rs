@@ -6,12 +6,15 @@
 //! | write | begins in | is queued and answered in | and then |
 //! |---|---|---|---|
 //! | `Admit` | `send`, in [`sender`], which encodes the item | `engine/admission.rs` | the ledger accepts it, it joins the queue, and `send` returns |
-//! | `Start` | `take`, in [`worker`] | `engine/attempt.rs` | its handler runs |
+//! | `Start` | `Hand::ask`, in [`worker`] | `engine/attempt.rs` | its handler runs |
 //! | `Complete` | `finish_and_ask`, in [`worker`] | `engine/attempt.rs` | nothing: the ledger has had the fate since the write was queued |
 //!
 //! Every write travels the same way. It waits in the store's `Session`, which groups writes into
 //! requests. The `carrier`, a task of its own, passes each request to the user's
 //! [`Storage`](crate::store::Storage), and `engine/exchange.rs` takes each answer to whoever awaits it.
+//!
+//! An item that cannot run yet, or finds the queue full, is *left* in the store when it is admitted.
+//! The store offers it later, and `engine/offers.rs` queues it.
 //!
 //! 1. Each accepted item has one ticket. Recording a fate consumes it, so an item gets one fate.
 //! 2. One lock guards the engine, so admission, start and seal are atomic with respect to each other.
@@ -39,8 +42,6 @@ mod link;
 mod outbox;
 #[cfg(feature = "json")]
 mod outcomes;
-#[cfg(feature = "std")]
-mod oversight;
 mod part;
 #[cfg(feature = "std")]
 mod probe;
@@ -54,6 +55,8 @@ mod settings;
 mod shell;
 mod sinks;
 mod steering;
+#[cfg(feature = "std")]
+mod time_limit;
 mod worker;
 mod workers;
 

@@ -207,7 +207,7 @@ impl<T> Worker<T> {
             };
             if unit.is_some() {
                 #[cfg(feature = "std")]
-                self.begin_attempt();
+                self.begin_probe();
                 return unit;
             }
         }
@@ -252,7 +252,7 @@ impl<T> Worker<T> {
             return if drops_first { pool.with(ask) } else { next };
         }
         #[cfg(feature = "std")]
-        self.end_attempt();
+        self.end_probe();
         None
     }
 
@@ -279,17 +279,17 @@ impl<T> Worker<T> {
 
     pub(super) fn doubt_held_items(&mut self, cause: Text) {
         for slot in 0..self.hand.holding {
-            self.finish(slot, Err(Verdict::new(Ending::CutOff, cause.clone())));
+            self.finish_slot(slot, Err(Verdict::new(Ending::CutOff, cause.clone())));
         }
     }
 
-    pub(super) fn finish(&mut self, slot: usize, verdict: Result<(), Verdict>) {
+    pub(super) fn finish_slot(&mut self, slot: usize, verdict: Result<(), Verdict>) {
         self.streak += mem::take(&mut self.hand.holding);
         discard(
             self.pool.with(|engine| engine.finish(Place { worker: self.index, slot }, verdict)),
         );
         #[cfg(feature = "std")]
-        self.end_attempt();
+        self.end_probe();
     }
 }
 
@@ -323,7 +323,7 @@ impl<T> Taken<T> for Job<T> {
 
     #[inline]
     fn from_slots(slots: &mut [Slot<T>]) -> Option<(Self, usize)> {
-        Some((slots.first_mut()?.job()?, 1))
+        Some((slots.first_mut()?.begin_running()?, 1))
     }
 }
 

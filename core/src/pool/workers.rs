@@ -52,7 +52,7 @@ impl<T> Slot<T> {
 
     /// Shares the item with a handler.
     #[inline]
-    pub(super) fn job(&mut self) -> Option<Job<T>> {
+    pub(super) fn begin_running(&mut self) -> Option<Job<T>> {
         self.ticket.as_mut()?.life = Life::Running;
         self.lent.clone().map(Job)
     }

@@ -41,8 +41,8 @@ pub(crate) struct Host {
 
 pub(crate) trait Connection<T>: Send {
     fn attach(&mut self, pool: Attachment) -> Result<Opening, Error>;
-    /// Readies the items of a new request. It is not called for one that is sent again.
-    fn encode(&mut self, writes: &mut [Outgoing<T>]);
+    /// Encodes the items of a new request that no sender has. It is not called for one that is sent again.
+    fn encode_remaining(&mut self, writes: &mut [Outgoing<T>]);
     /// Gives one answer for each of `writes`, or for the first few.
     fn exchange<'a>(
         &'a mut self,
@@ -94,7 +94,7 @@ impl<T: Send + Sync + 'static, C: Codec<T>, S: Storage<C::Payload>> Connection<T
         self.storage.attach(pool).map_err(|cause| Error::Start { name, cause })
     }
 
-    fn encode(&mut self, writes: &mut [Outgoing<T>]) {
+    fn encode_remaining(&mut self, writes: &mut [Outgoing<T>]) {
         self.codec.encode(writes);
     }
 

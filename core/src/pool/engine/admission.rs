@@ -98,10 +98,9 @@ impl<T> Engine<T> {
             self.tell_sender(sender, Err(SendError::NotStored(item, STORE_CLOSED.into())));
             return admitted;
         };
-        // The session keeps any item for which the queue has room. One with a receipt must be
-        // kept even so, since another replica could not tell its fate.
-        let keep = link.session.is_shared() && ticket.has_receipt();
-        let write = link.write(self.outbox.new_id(), &ticket, Update::Admit { keep });
+        // Another replica could not tell its fate. `Session::compose` keeps any other that has room.
+        let must_keep = link.session.is_shared() && ticket.has_receipt();
+        let write = link.write(self.outbox.new_id(), &ticket, Update::Admit { keep: must_keep });
         write.awaiter = Awaiter::Sender(item, sender);
         write.encoding =
             ticket.details_mut().json.take().map_or(Encoding::NotBegun, Encoding::Done);

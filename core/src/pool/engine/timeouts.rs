@@ -1,6 +1,6 @@
 //! What the time limit of an attempt does.
 //!
-//! A worker keeps its own time, in `oversight::in_time`, and drops a handler that runs out of it.
+//! A worker keeps its own time, in `pool/time_limit.rs`, and drops a handler that runs out of it.
 //! This is for the worker that cannot, since its thread is blocked.
 
 use alloc::format;
