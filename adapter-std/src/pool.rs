@@ -130,6 +130,12 @@ impl<T: Send + Sync + 'static> PoolBuilder<T> {
     }
 }
 
+impl<T> From<PoolBuilder<T>> for winddown_core::PoolBuilder<T> {
+    fn from(builder: PoolBuilder<T>) -> Self {
+        builder.0
+    }
+}
+
 /// The way into a pool. Clone it for each sender. See [`winddown_core::Pool`].
 pub struct Pool<T>(winddown_core::Pool<T>);
 
@@ -206,6 +212,12 @@ impl<T> Pool<T> {
 impl<T> From<Pool<T>> for winddown_core::Pool<T> {
     fn from(pool: Pool<T>) -> Self {
         pool.0
+    }
+}
+
+impl<T> AsRef<winddown_core::Pool<T>> for Pool<T> {
+    fn as_ref(&self) -> &winddown_core::Pool<T> {
+        &self.0
     }
 }
 
