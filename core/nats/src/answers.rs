@@ -9,6 +9,7 @@ use async_nats::connection::State;
 use async_nats::jetstream::consumer::Info;
 use async_nats::jetstream::{AckKind, Context};
 use async_nats::{Client, HeaderMap, HeaderValue, Request, RequestErrorKind, Subject, header};
+use bytes::Bytes;
 use tokio::task::unconstrained;
 use tokio::time::{Instant, sleep};
 use winddown_core::broker::Reply;
@@ -77,11 +78,7 @@ impl Server {
 
     /// Sends `-NAK` once, and only within the lease. The server would apply a later one to
     /// whichever consumer had the message by then, and so run it twice.
-    pub(crate) async fn requeue(
-        &self,
-        delivery: &Delivery,
-        delay: Duration,
-    ) -> Result<Reply, BoxError> {
+    pub(crate) async fn requeue(&self, delivery: &Delivery) -> Result<Reply, BoxError> {
         while delivery.claim.standing(&self.id(), Instant::now()) != Standing::Ended {
             let Some(lease) = delivery.claim.lease().filter(|_| self.is_connected()) else {
                 sleep(WHILE_DISCONNECTED).await;
@@ -93,10 +90,9 @@ impl Server {
             }
             // First, since the redelivery may come ahead of the reply.
             delivery.claim.release();
-            let nak = AckKind::Nak((!delay.is_zero()).then_some(delay));
             // The server redelivers in the order of these. A request that tokio put off, to give other
             // tasks a turn, would be overtaken by the rest of its lane.
-            unconstrained(self.client.request(lease.reply, nak.into())).await?;
+            unconstrained(self.client.request(lease.reply, AckKind::Nak(None).into())).await?;
             return Ok(Reply::Confirmed);
         }
         Ok(Reply::TakenBack)
@@ -111,17 +107,29 @@ impl Server {
         cause: &Text,
     ) -> Result<Reply, BoxError> {
         self.connected().await;
-        let (subject, headers) = (self.dead_letters.clone(), self.headers(delivery, fate, cause));
-        let stored = async {
-            self.context
-                .publish_with_headers(subject, headers, delivery.payload.clone())
-                .await?
-                .await
-        };
-        stored.await.map_err(|error| {
-            format!("could not store a dead letter under {:?}: {error}", self.dead_letters.as_str())
-        })?;
+        let mut headers = self.headers(delivery, fate, cause);
+        let mut payload = delivery.payload.clone();
+        // The message fitted, but with more headers it may not.
+        if payload.len() + size_of_headers(&headers) > self.client.max_payload() {
+            let body = match delivery.stored_body.get() {
+                Some(&sequence) => sequence,
+                None => self.store(HeaderMap::new(), payload).await?,
+            };
+            headers.insert("Winddown-Body", delivery.stored_body.get_or_init(|| body).to_string());
+            payload = Bytes::new();
+        }
+        self.store(headers, payload).await?;
         Ok(self.settle(delivery, AckKind::Term).await)
+    }
+
+    /// Gives the sequence number that the stream of dead letters confirmed.
+    async fn store(&self, headers: HeaderMap, payload: Bytes) -> Result<u64, String> {
+        let subject = self.dead_letters.clone();
+        let stored =
+            async { self.context.publish_with_headers(subject, headers, payload).await?.await };
+        stored.await.map(|confirmation| confirmation.sequence).map_err(|error| {
+            format!("could not store a dead letter under {:?}: {error}", self.dead_letters.as_str())
+        })
     }
 
     fn headers(&self, delivery: &Delivery, fate: Fate, cause: &Text) -> HeaderMap {
@@ -155,4 +163,12 @@ impl Server {
             sleep(WHILE_DISCONNECTED).await;
         }
     }
+}
+
+fn size_of_headers(headers: &HeaderMap) -> usize {
+    let lines = headers.iter().flat_map(|(name, values)| {
+        let name = AsRef::<str>::as_ref(name);
+        values.iter().map(|value| name.len() + value.as_str().len() + ": \r\n".len())
+    });
+    "NATS/1.0\r\n\r\n".len() + lines.sum::<usize>()
 }

@@ -2,11 +2,12 @@
 
 use std::fmt;
 use std::pin::pin;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use async_nats::jetstream::consumer::{AckPolicy, Config, PullConsumer};
+use async_compat::CompatExt;
+use async_nats::jetstream::consumer::PullConsumer;
 use async_nats::jetstream::{self, AckKind, Context};
 use async_nats::{Request, Subject};
 use futures_util::StreamExt;
@@ -19,54 +20,20 @@ use winddown_core::{BoxError, Key, Stop};
 
 use crate::answers::{Server, WHILE_DISCONNECTED};
 use crate::delivery::Delivery;
-use crate::leases::{Lease, Leases, Standing};
+use crate::leases::{Lease, Leases, MOST_ASIDE, Standing};
+use crate::settings::{Limits, PULL_EXPIRY};
 
-/// How long a pull stays open, and so how long an idle consumer takes to stop.
-const PULL_EXPIRY: Duration = Duration::from_millis(250);
-const SHORTEST_ACK_WAIT: Duration = Duration::from_secs(1);
+/// The client ends a pull without a word, five seconds after the server should have.
+const UNANSWERED: Duration = Duration::from_secs(5);
 const CONNECTION_LOST: &str = "the connection to NATS was lost";
-
-/// What a consumer's configuration allows.
-#[derive(Clone, Copy)]
-pub(crate) struct Limits {
-    ack_wait: Duration,
-    deliveries: Option<u32>,
-    pull_size: usize,
-    pull_expiry: Duration,
-}
-
-impl Limits {
-    pub(crate) fn of(config: &Config) -> Result<Self, &'static str> {
-        // A `BackOff` takes the place of `AckWait`.
-        let ack_wait = config.backoff.iter().copied().min().unwrap_or(config.ack_wait);
-        if config.ack_policy != AckPolicy::Explicit {
-            return Err("its AckPolicy must be explicit, so that each message has its own answer");
-        } else if ack_wait < SHORTEST_ACK_WAIT {
-            return Err(
-                "its AckWait and each BackOff must be at least 1 s, to keep a message alive",
-            );
-        }
-        // The server gives 0 or -1 for no limit.
-        let limit = |limit: i64| u32::try_from(limit).ok().filter(|&limit| limit > 0);
-        Ok(Self {
-            ack_wait,
-            deliveries: limit(config.max_deliver),
-            pull_size: limit(config.max_batch).map_or(usize::MAX, |size| size as usize),
-            pull_expiry: match config.max_expires {
-                Duration::ZERO => PULL_EXPIRY,
-                longest => longest.min(PULL_EXPIRY),
-            },
-        })
-    }
-}
 
 /// A pull consumer, as a [`Broker`]. [`subscribe`](crate::subscribe) makes one.
 pub struct JetStream {
-    server: Server,
-    consumer: PullConsumer,
+    pub(crate) server: Server,
+    pub(crate) consumer: PullConsumer,
     /// Read again after each outage, since the consumer may have been made anew.
     limits: watch::Sender<Limits>,
-    leases: Arc<Leases>,
+    pub(crate) leases: Arc<Leases>,
 }
 
 impl JetStream {
@@ -82,7 +49,11 @@ impl JetStream {
 
     /// Reads one pull to its end, since the client would drop whatever was on its way, and the
     /// server would hold that for all of `AckWait`.
-    async fn pull(&self, size: usize, arrivals: &Sender<Delivery>) -> Result<(), BoxError> {
+    pub(crate) async fn pull<F: Future<Output = Result<(), BoxError>>>(
+        &self,
+        (size, era): (usize, u64),
+        mut take: impl FnMut(Delivery) -> F,
+    ) -> Result<(), BoxError> {
         let (limits, statistics) = (*self.limits.borrow(), self.server.client.statistics());
         let connects = statistics.connects.load(Relaxed);
         let is_connected =
@@ -93,14 +64,17 @@ impl JetStream {
         let (since, server) = (Instant::now(), Arc::<str>::from(self.server.id()));
         let pull = self.consumer.batch().max_messages(size.min(limits.pull_size));
         let mut pull = pull.expires(limits.pull_expiry).messages().await?;
+        let mut heard = since;
         loop {
             match timeout(PULL_EXPIRY, pull.next()).await {
                 Ok(Some(message)) => {
-                    if let Some(delivery) = self.admit(message?, limits, since, &server)? {
-                        arrivals.send(delivery).await?;
+                    if let Some(delivery) = self.admit(message?, limits, (since, era), &server)? {
+                        take(delivery).await?;
                     }
+                    heard = Instant::now();
                 }
-                Ok(None) => return Ok(()),
+                Ok(None) if heard.elapsed() < UNANSWERED => return Ok(()),
+                Ok(None) => return Err("the server did not end a pull".into()),
                 Err(_) if is_connected() => {}
                 Err(_) => return Err(CONNECTION_LOST.into()),
             }
@@ -111,7 +85,7 @@ impl JetStream {
         &self,
         message: jetstream::Message,
         Limits { ack_wait, deliveries, .. }: Limits,
-        since: Instant,
+        (since, era): (Instant, u64),
         server: &Arc<str>,
     ) -> Result<Option<Delivery>, BoxError> {
         let info = message.info()?;
@@ -121,9 +95,44 @@ impl JetStream {
         let async_nats::Message { payload, subject, headers, reply, .. } = message.message;
         let reply = reply.ok_or("a message has no subject to answer to")?;
         let is_last = deliveries.is_some_and(|last| number >= last);
-        let lease = Lease { reply, is_last, server: server.clone(), since, ack_wait };
+        let lease = Lease { reply, is_last, server: server.clone(), since, ack_wait, era };
         let claim = self.leases.admit(id, lease);
-        Ok(claim.map(|claim| Delivery { payload, subject, headers, sequence, number, claim }))
+        let stored_body = OnceLock::new();
+        let delivery =
+            |claim| Delivery { payload, subject, headers, sequence, number, claim, stored_body };
+        Ok(claim.map(delivery))
+    }
+
+    async fn pull_until(
+        &self,
+        stop: Stop,
+        prefetch: usize,
+        arrivals: &Sender<Delivery>,
+    ) -> Result<(), BoxError> {
+        while !stop.is_requested() {
+            if !self.server.is_connected() {
+                return Err(CONNECTION_LOST.into());
+            }
+            let Some(info) = unless(stop.clone(), self.consumer.get_info()).await.transpose()?
+            else {
+                break;
+            };
+            let limits = Limits::of(&info.config, &self.server.client)?;
+            self.limits.send_replace(limits);
+            let era = if self.leases.has_lanes() {
+                self.catch_up(&stop, prefetch, limits, arrivals).await?
+            } else {
+                self.leases.era()
+            };
+            while let Some(room) = unless(stop.clone(), self.leases.room(prefetch)).await
+                && !stop.is_requested()
+                && self.leases.era() == era
+            {
+                self.pull((room, era), |delivery| async { Ok(arrivals.send(delivery).await?) })
+                    .await?;
+            }
+        }
+        Ok(())
     }
 
     async fn keep_alive(&self) {
@@ -150,6 +159,8 @@ impl JetStream {
 impl Broker for JetStream {
     type Delivery = Delivery;
 
+    const MOST_ASIDE: usize = MOST_ASIDE;
+
     fn key(delivery: &Delivery) -> Key {
         delivery.sequence.into()
     }
@@ -160,19 +171,7 @@ impl Broker for JetStream {
         stop: Stop,
         arrivals: &Sender<Delivery>,
     ) -> Result<(), BoxError> {
-        if !self.server.is_connected() {
-            return Err(CONNECTION_LOST.into());
-        }
-        let Some(info) = unless(stop.clone(), self.consumer.get_info()).await else {
-            return Ok(());
-        };
-        self.limits.send_replace(Limits::of(&info?.config)?);
-        while let Some(room) = unless(stop.clone(), self.leases.room(prefetch.into())).await
-            && !stop.is_requested()
-        {
-            self.pull(room, arrivals).await?;
-        }
-        Ok(())
+        self.pull_until(stop, prefetch.into(), arrivals).compat().await
     }
 
     /// Work that began with no connection could not be kept alive, so this waits for one.
@@ -181,7 +180,9 @@ impl Broker for JetStream {
             let is_connected = self.server.is_connected();
             match delivery.claim.standing(&self.server.id(), Instant::now()) {
                 Standing::Firm if is_connected => break,
-                Standing::Firm | Standing::Ending => sleep(WHILE_DISCONNECTED).await,
+                Standing::Firm | Standing::Ending => {
+                    async { sleep(WHILE_DISCONNECTED).await }.compat().await
+                }
                 Standing::Ended => return false,
             }
         }
@@ -190,26 +191,27 @@ impl Broker for JetStream {
     }
 
     async fn answer(&self, delivery: &Delivery, answer: &Answer) -> Result<Reply, BoxError> {
+        let server = &self.server;
         match answer {
-            Answer::Acknowledge => Ok(self.server.settle(delivery, AckKind::Ack).await),
-            Answer::Requeue { delay } => self.server.requeue(delivery, *delay).await,
+            Answer::Acknowledge => Ok(server.settle(delivery, AckKind::Ack).compat().await),
+            Answer::Requeue => server.requeue(delivery).compat().await,
             Answer::DeadLetter { fate, cause } => {
-                self.server.dead_letter(delivery, *fate, cause).await
+                server.dead_letter(delivery, *fate, cause).compat().await
             }
         }
     }
 
     async fn attend(&self, stop: Stop) -> Result<(), BoxError> {
-        unless(stop, self.keep_alive()).await;
+        unless(stop, self.keep_alive().compat()).await;
         Ok(())
     }
 
-    fn delivery_number(delivery: &Delivery) -> Option<u32> {
-        Some(delivery.number)
+    fn note_lanes(&self) {
+        self.leases.note_lanes();
     }
 
-    fn delivery_limit(&self) -> Option<u32> {
-        self.limits.borrow().deliveries
+    fn set_aside(&self, delivery: &Delivery) {
+        delivery.claim.set_aside();
     }
 }
 

@@ -1,6 +1,7 @@
 //! A message, as a handler sees it.
 
 use std::fmt;
+use std::sync::OnceLock;
 
 use async_nats::{HeaderMap, Subject};
 use bytes::Bytes;
@@ -17,9 +18,11 @@ pub struct Delivery {
     pub headers: Option<HeaderMap>,
     /// Its sequence number in the stream.
     pub sequence: u64,
-    /// Which delivery this is, from 1. Each hand-back and retry adds one.
+    /// Which delivery this is, from 1. Each hand-back adds one, and a retry does not.
     pub number: u32,
     pub(crate) claim: Claim,
+    /// Where its body is among the dead letters, if that had to be stored apart.
+    pub(crate) stored_body: OnceLock<u64>,
 }
 
 /// Never shows the payload.

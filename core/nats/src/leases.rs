@@ -6,8 +6,12 @@
 //! 2. A renewal counts only if it is confirmed before the lease has ended.
 //! 3. A lease does not outlive the server's process, which may have lost its latest deliveries.
 //! 4. A message has one lease here. If it is delivered again meanwhile, that only renews it.
+//! 5. The lease of a last delivery never ends, since the server will give that message to no one else.
+//! 6. With lanes, the end of one lease ends those of all that have not started, and of all that are on
+//!    their way, since any of them could overtake it. That begins a new era.
 
 use std::collections::HashMap;
+use std::mem;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -17,6 +21,9 @@ use tokio::time::Instant;
 
 /// A message's sequence number and its time of publication, since a stream can be made anew.
 pub(crate) type MessageId = (u64, String);
+
+/// How many messages may wait for another attempt without counting toward the prefetch.
+pub(crate) const MOST_ASIDE: usize = 1000;
 
 /// One delivery of a message.
 #[derive(Clone)]
@@ -28,6 +35,8 @@ pub(crate) struct Lease {
     pub(crate) server: Arc<str>,
     pub(crate) since: Instant,
     pub(crate) ack_wait: Duration,
+    /// The era in which it was pulled.
+    pub(crate) era: u64,
 }
 
 impl Lease {
@@ -37,7 +46,7 @@ impl Lease {
     }
 
     fn is_live(&self, server: &str, now: Instant) -> bool {
-        *self.server == *server && now.duration_since(self.since) < self.ack_wait
+        self.is_last || (*self.server == *server && now.duration_since(self.since) < self.ack_wait)
     }
 }
 
@@ -55,12 +64,25 @@ struct Entry {
     /// Tells its claim from an earlier one to the same message.
     serial: u64,
     has_started: bool,
+    /// Whether it waits for another attempt.
+    is_aside: bool,
 }
 
 #[derive(Default)]
 struct Table {
     entries: HashMap<MessageId, Entry>,
     issued: u64,
+    /// How many entries are aside.
+    aside: usize,
+    has_lanes: bool,
+    era: u64,
+}
+
+impl Table {
+    fn begin_era(&mut self) {
+        self.era += 1;
+        self.entries.retain(|_, entry| entry.has_started || entry.lease.is_last);
+    }
 }
 
 #[derive(Default)]
@@ -70,23 +92,61 @@ pub(crate) struct Leases {
 }
 
 impl Leases {
-    /// Gives a claim to the message, unless it is here already.
+    pub(crate) fn note_lanes(&self) {
+        self.lock().has_lanes = true;
+    }
+
+    pub(crate) fn has_lanes(&self) -> bool {
+        self.lock().has_lanes
+    }
+
+    pub(crate) fn era(&self) -> u64 {
+        self.lock().era
+    }
+
+    /// How many of the messages here the server is sure to count as unanswered.
+    pub(crate) fn waiting(&self) -> usize {
+        let is_sure = |entry: &&Entry| !entry.has_started && !entry.lease.is_last;
+        self.lock().entries.values().filter(is_sure).count()
+    }
+
+    /// Ends the lease of each message that has not started.
+    pub(crate) fn begin_era(&self) {
+        self.lock().begin_era();
+    }
+
+    /// Begins an era now, if a message that waits would begin one when its turn came.
+    pub(crate) fn review(&self, server: &str, now: Instant) {
+        let mut table = self.lock();
+        let has_ended = |entry: &Entry| !entry.has_started && !entry.lease.is_live(server, now);
+        if table.entries.values().any(has_ended) {
+            table.begin_era();
+        }
+    }
+
+    /// Gives a claim to the message, unless it is here already or was pulled in an earlier era.
     pub(crate) fn admit(self: &Arc<Self>, id: MessageId, lease: Lease) -> Option<Claim> {
         let mut table = self.lock();
         if let Some(entry) = table.entries.get_mut(&id) {
             entry.lease = lease;
             return None;
+        } else if lease.era != table.era && !lease.is_last {
+            return None;
         }
         table.issued += 1;
         let (serial, reply) = (table.issued, lease.reply.clone());
-        table.entries.insert(id.clone(), Entry { lease, serial, has_started: false });
+        let entry = Entry { lease, serial, has_started: false, is_aside: false };
+        table.entries.insert(id.clone(), entry);
         Some(Claim { leases: self.clone(), id, serial, reply })
     }
 
     /// Waits until fewer than `prefetch` messages are here, and says how many more may come.
     pub(crate) async fn room(&self, prefetch: usize) -> usize {
         loop {
-            let room = prefetch.saturating_sub(self.lock().entries.len());
+            let room = {
+                let table = self.lock();
+                (prefetch + table.aside.min(MOST_ASIDE)).saturating_sub(table.entries.len())
+            };
             if room > 0 {
                 return room;
             }
@@ -138,19 +198,33 @@ impl Claim {
         let mut table = self.leases.lock();
         match self.entry(&mut table).map(|entry| &entry.lease) {
             Some(lease) if lease.is_live(server, now) => {
-                let is_firm = now - lease.since < 3 * Lease::renewal_period(lease.ack_wait);
-                if is_firm { Standing::Firm } else { Standing::Ending }
+                let is_recent = now - lease.since < 3 * Lease::renewal_period(lease.ack_wait);
+                if is_recent || lease.is_last { Standing::Firm } else { Standing::Ending }
             }
-            _ => {
+            Some(_) => {
                 self.release_from(&mut table);
+                if table.has_lanes {
+                    table.begin_era();
+                }
                 Standing::Ended
             }
+            None => Standing::Ended,
         }
     }
 
     pub(crate) fn note_start(&self) {
-        if let Some(entry) = self.entry(&mut self.leases.lock()) {
+        let mut table = self.leases.lock();
+        if let Some(entry) = self.entry(&mut table) {
             entry.has_started = true;
+            table.aside -= usize::from(mem::take(&mut entry.is_aside));
+        }
+    }
+
+    pub(crate) fn set_aside(&self) {
+        let mut table = self.leases.lock();
+        if let Some(entry) = self.entry(&mut table) {
+            table.aside += usize::from(!mem::replace(&mut entry.is_aside, true));
+            self.leases.freed.notify_one();
         }
     }
 
@@ -164,7 +238,8 @@ impl Claim {
     }
 
     fn release_from(&self, table: &mut Table) {
-        if self.entry(table).is_some() {
+        if let Some(entry) = self.entry(table) {
+            table.aside -= usize::from(entry.is_aside);
             table.entries.remove(&self.id);
             self.leases.freed.notify_one();
         }

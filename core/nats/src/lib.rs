@@ -1,4 +1,4 @@
-//! Attaches a NATS JetStream consumer to a winddown pool, on tokio.
+//! Attaches a NATS JetStream consumer to a winddown pool, on tokio, smol or plain threads.
 //!
 //! ```no_run
 //! use std::time::Duration;
@@ -19,20 +19,24 @@
 //! | the message | JetStream is told |
 //! |---|---|
 //! | completed | `+ACK`, after the work |
-//! | waits or runs | `+WPI`, so that `AckWait` does not end |
-//! | never started, or is in doubt in an idempotent pool | `-NAK` |
-//! | asked for a retry | `-NAK` with the pool's backoff, unless the pool has lanes |
-//! | failed, or is in doubt | `+TERM`, once a stream has stored a copy as a dead letter |
+//! | waits, runs, or is to run again | `+WPI`, so that `AckWait` does not end |
+//! | never started, or was interrupted, at a stop | `-NAK` |
+//! | failed, or is in doubt in a pool that is not idempotent | `+TERM`, once a stream has stored a copy as a dead letter |
 //!
 //! A message that was running at a kill is delivered again, so this pool must be idempotent. For any
 //! other work, [`feed`](winddown_core::broker::Subscription::feed) a pool that has a store.
+//!
+//! The client needs tokio. On smol or plain threads, make it and its JetStream context inside
+//! `async_compat::Compat`. Nothing else needs that.
 
 #![forbid(unsafe_code)]
 
 mod answers;
+mod catch_up;
 mod consumer;
 mod delivery;
 mod leases;
+mod settings;
 mod setup;
 
 pub use consumer::JetStream;

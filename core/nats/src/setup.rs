@@ -1,47 +1,70 @@
 //! Finding a consumer, and making one.
 
+use async_compat::CompatExt;
 use async_nats::jetstream::consumer::{AckPolicy, PullConsumer, pull};
 use async_nats::jetstream::{Context, stream};
+use winddown_core::BoxError;
 use winddown_core::broker::SetupError;
 
 use crate::Subscription;
-use crate::consumer::{JetStream, Limits};
+use crate::consumer::JetStream;
+use crate::settings::{self, Limits};
 
-/// Ends the deliveries of a message that always panics or kills its process.
+/// Ends the deliveries of a message that always kills its process.
 const MAX_DELIVER: i64 = 20;
 
 /// Finds an existing pull consumer of `stream`. Messages that fail or are in doubt are copied to the
 /// subject `dead_letters`, which another stream must store.
 ///
+/// # Settings that bear on a message
+///
+/// | of the consumer | what happens |
+/// |---|---|
+/// | `AckPolicy` other than explicit, `HeadersOnly`, `PriorityGroups`, a push consumer | Refused |
+/// | `AckWait`, `BackOff` | Refused under a second. They only decide how soon a dead consumer's messages go to another. Retries wait in the pool, with its own backoff |
+/// | `InactiveThreshold` | Refused before NATS 2.10, or under `AckWait`, since the server would delete the consumer in mid-work. It still does once every replica has been away for that long |
+/// | `MaxDeliver` | A hand-back counts, and a retry does not. A message that is handed back at its last delivery is a dead letter. After a kill at its last, it stays in the stream, and the server publishes an advisory, which [`declare`] keeps |
+/// | `MaxAckPending`, `MaxRequestBatch`, `MaxRequestExpires`, a pause | Obeyed. They only slow deliveries |
+/// | `MemoryStorage` | A server that restarts forgets what was acknowledged |
+///
+/// | of the stream that is consumed | what happens |
+/// |---|---|
+/// | `MaxAge`, `MaxMsgs`, `MaxBytes`, `MaxMsgsPerSubject`, a message's TTL, a rollup or a purge | They delete messages that are not yet done, and the server tells no consumer. One that is here still runs, or becomes a dead letter. One that is handed back may be gone |
+/// | memory storage, or one replica | Messages are only as safe as that server |
+///
+/// | of the stream of dead letters | what happens |
+/// |---|---|
+/// | `Interest` retention, `NoAck`, `Sealed`, a counter, `PersistMode` async, memory storage under a stream on disk | Refused |
+/// | `MaxMsgs`, `MaxBytes`, `MaxMsgsPerSubject` | Refused, unless the stream discards new messages. A letter that it then refuses is tried again, while its original waits |
+/// | `MaxAge` | Refused under a day |
+/// | `MaxMsgSize` | Refused, unless it exceeds the consumed stream's by 8 KiB, for the letter's headers |
+/// | the server's `max_payload` | A letter that would exceed it is stored as two messages: the body, and then the headers, with the body's sequence number in `Winddown-Body` |
+///
+/// Streams are read once, here. A consumer cannot see a later change to them, or how often the server
+/// syncs its disk.
+///
 /// # Errors
 ///
-/// If the consumer or that other stream is missing, or the consumer does not take explicit
-/// acknowledgements, or its `AckWait` or a `BackOff` is under a second.
+/// If the consumer or that other stream is missing, or has a setting that is refused. The error names it.
 pub async fn subscribe(
     jetstream: &Context,
     stream: &str,
     consumer: &str,
     dead_letters: &str,
 ) -> Result<Subscription, SetupError> {
+    let found = async {
+        let found: PullConsumer = jetstream.get_consumer_from_stream(consumer, stream).await?;
+        let limits = Limits::of(&found.cached_info().config, &jetstream.client())?;
+        settings::check_consumer(jetstream, stream, consumer).await?;
+        Ok::<_, BoxError>((found, limits))
+    };
     let using = format!("use the consumer {consumer:?} of the stream {stream:?}");
-    let found = jetstream.get_consumer_from_stream(consumer, stream).await;
-    let consumer: PullConsumer = found.map_err(|cause| SetupError::new(&using, cause))?;
-    let limits = Limits::of(&consumer.cached_info().config);
-    let limits = limits.map_err(|cause| SetupError::new(&using, cause))?;
+    let (found, limits) = found.compat().await.map_err(|cause| SetupError::new(using, cause))?;
 
+    let checked = settings::check_dead_letters(jetstream, stream, dead_letters).compat().await;
     let keeping = format!("keep dead letters under the subject {dead_letters:?}");
-    if dead_letters.split('.').any(|token| matches!(token, "*" | ">")) {
-        return Err(SetupError::new(keeping, "it has a wildcard"));
-    }
-    match jetstream.stream_by_subject(dead_letters).await {
-        Err(cause) => Err(SetupError::new(keeping, cause)),
-        Ok(keeper) if keeper == stream => {
-            Err(SetupError::new(keeping, "it belongs to the stream that is consumed"))
-        }
-        Ok(_) => {
-            Ok(Subscription::new(JetStream::new(jetstream, consumer, limits, dead_letters.into())))
-        }
-    }
+    checked.map_err(|cause| SetupError::new(keeping, cause))?;
+    Ok(Subscription::new(JetStream::new(jetstream, found, limits, dead_letters.into())))
 }
 
 /// Makes what [`subscribe`] needs, and leaves alone whatever of it exists.
@@ -49,6 +72,8 @@ pub async fn subscribe(
 /// That is `stream` and the stream `dead_letters`, each for the subject of its own name, and a durable
 /// `consumer` that delivers a message up to 20 times. If a message uses those up unanswered, the
 /// second stream keeps the server's advisory.
+///
+/// A new `stream` has one replica, so on a cluster make it yourself first. The rest gets as many as it has.
 ///
 /// # Errors
 ///
@@ -60,13 +85,15 @@ pub async fn declare(
     dead_letters: &str,
 ) -> Result<(), SetupError> {
     let advisory = format!("$JS.EVENT.ADVISORY.CONSUMER.MAX_DELIVERIES.{stream}.{consumer}");
-    let declare_stream = async |name: &str, subjects| {
-        let config = stream::Config { name: name.into(), subjects, ..Default::default() };
-        let declared = jetstream.get_or_create_stream(config).await;
+    let declare_stream = async |name: &str, subjects, num_replicas| {
+        let config =
+            stream::Config { name: name.into(), subjects, num_replicas, ..Default::default() };
+        let declared = jetstream.get_or_create_stream(config).compat().await;
         declared.map_err(|cause| SetupError::new(format!("declare the stream {name:?}"), cause))
     };
-    let messages = declare_stream(stream, vec![stream.into()]).await?;
-    declare_stream(dead_letters, vec![dead_letters.into(), advisory]).await?;
+    let messages = declare_stream(stream, vec![stream.into()], 1).await?;
+    let replicas = messages.cached_info().config.num_replicas;
+    declare_stream(dead_letters, vec![dead_letters.into(), advisory], replicas).await?;
     let config = pull::Config {
         durable_name: Some(consumer.into()),
         ack_policy: AckPolicy::Explicit,
@@ -75,6 +102,6 @@ pub async fn declare(
         max_ack_pending: -1,
         ..Default::default()
     };
-    let declared = messages.get_or_create_consumer(consumer, config).await.map(drop);
+    let declared = messages.get_or_create_consumer(consumer, config).compat().await.map(drop);
     declared.map_err(|cause| SetupError::new(format!("declare the consumer {consumer:?}"), cause))
 }

@@ -5,14 +5,22 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use futures_util::StreamExt;
-use lapin::types::{FieldTable, ShortString};
+use futures_util::future::join_all;
+use lapin::types::{AMQPValue, FieldTable, ShortString};
 use winddown_core::broker::{Answer, Broker, Reply, unless};
 use winddown_core::channel::Sender;
-use winddown_core::{BoxError, Key, Stop};
+use winddown_core::{BoxError, Fate, Key, Stop, Text};
 
-use crate::dead_letters::{self, DeadLetters};
+use crate::copies::{self, Publisher};
 use crate::delivery::{Delivery, Settlement};
 use crate::session::{Connect, Session};
+
+/// A quorum queue deletes a message that has come back more often than its delivery limit, which a
+/// client cannot read. So one with this many returns is handed back as a copy, which has none.
+const WORN: i64 = 2;
+/// One with this many is a dead letter, just short of RabbitMQ 4's default limit of 20. Kills bring
+/// a message here, and so do stops in a pool with lanes, where a copy would lose its place.
+const SPENT: i64 = 18;
 
 /// A queue, as a [`Broker`]. [`subscribe`](crate::subscribe) makes one.
 pub struct RabbitMq {
@@ -20,7 +28,9 @@ pub struct RabbitMq {
     queue: ShortString,
     /// The latest. Each delivery keeps its own, since its tag means nothing on another.
     session: Mutex<Arc<Session>>,
-    dead_letters: DeadLetters,
+    dead_letters: Publisher,
+    replacements: Publisher,
+    has_lanes: AtomicBool,
     /// A quorum queue reorders what is requeued or is on its way at a cancellation, but not what a
     /// closed channel had. So with lanes, the close does all the handing back.
     requeues_at_close: AtomicBool,
@@ -33,9 +43,15 @@ impl RabbitMq {
         queue: ShortString,
         dead_letters: ShortString,
     ) -> Self {
-        let (session, dead_letters) =
-            (Mutex::new(Arc::new(session)), DeadLetters::new(dead_letters));
-        Self { connect, queue, session, dead_letters, requeues_at_close: AtomicBool::new(false) }
+        Self {
+            connect,
+            session: Mutex::new(Arc::new(session)),
+            dead_letters: Publisher::new(dead_letters),
+            replacements: Publisher::new(queue.clone()),
+            queue,
+            has_lanes: AtomicBool::new(false),
+            requeues_at_close: AtomicBool::new(false),
+        }
     }
 
     fn session(&self) -> MutexGuard<'_, Arc<Session>> {
@@ -48,6 +64,64 @@ impl RabbitMq {
             *self.session() = Arc::new(session);
         }
         Ok(self.session().clone())
+    }
+
+    async fn dead_letter(
+        &self,
+        delivery: &Delivery,
+        fate: Fate,
+        cause: &Text,
+    ) -> Result<Reply, BoxError> {
+        // It will be delivered again, so a copy might have it run a third time.
+        if !delivery.is_held().await {
+            return Ok(Reply::TakenBack);
+        }
+        let room = self.session().room_for_properties();
+        let properties = copies::dead_letter(delivery, &self.queue, (fate, cause), room);
+        self.dead_letters.store(&self.connect, &delivery.payload, properties).await?;
+        Ok(delivery.settle(Settlement::Acknowledge).await)
+    }
+
+    /// Makes a dead letter of a message that the queue is about to delete, and says whether it did.
+    async fn retire_if_spent(&self, delivery: &Delivery) -> bool {
+        let (returns, key) = (delivery.returns(), delivery.key());
+        if returns < SPENT {
+            return false;
+        }
+        let cause = format!("it went back to its queue {returns} times, with no result");
+        let retired = self.dead_letter(delivery, Fate::HandedBack, &cause.clone().into()).await;
+        match &retired {
+            Ok(Reply::Confirmed) => {
+                tracing::warn!(target: "winddown", "message {key:?} is a dead letter: {cause}");
+            }
+            Ok(Reply::TakenBack) => {}
+            Err(error) => tracing::warn!(target: "winddown", "message {key:?}: {cause}: {error}"),
+        }
+        retired.is_ok()
+    }
+
+    /// Puts a copy of a worn message at the back of the queue in its place, if the queue takes one.
+    async fn replace_if_worn(&self, delivery: &Delivery) -> Option<Reply> {
+        if delivery.returns() < WORN || self.has_lanes.load(Relaxed) || !delivery.is_held().await {
+            return None;
+        }
+        let room = self.session().room_for_properties();
+        let properties = copies::replacement(delivery, room)?;
+        if !self.replacements.offer(&self.connect, &delivery.payload, properties).await {
+            return None;
+        }
+        Some(delivery.settle(Settlement::Acknowledge).await)
+    }
+
+    /// Gives messages that came too late for the pool the same care as those that it hands back.
+    async fn rescue_unread(&self, session: &Arc<Session>) {
+        join_all(session.take_unread().into_iter().map(async |delivery| {
+            let delivery = Delivery::new(delivery, session.clone());
+            if !self.retire_if_spent(&delivery).await {
+                self.replace_if_worn(&delivery).await;
+            }
+        }))
+        .await;
     }
 }
 
@@ -67,12 +141,26 @@ impl Broker for RabbitMq {
         let Some(session) = unless(stop.clone(), self.open_session()).await.transpose()? else {
             return Ok(());
         };
-        let mut consumer = session.consume(&self.queue, prefetch, FieldTable::default()).await?;
+        // This is the default priority. A stream, which never requeues, refuses it by name.
+        let mut arguments = FieldTable::default();
+        arguments.insert("x-priority".into(), AMQPValue::LongInt(0));
+        let mut consumer = session.consume(&self.queue, prefetch, arguments).await?;
+        let pass_on = async |delivery| {
+            let delivery = Delivery::new(delivery, session.clone());
+            if self.retire_if_spent(&delivery).await {
+                return Ok(());
+            }
+            arrivals.send(delivery).await
+        };
         while !stop.is_requested()
             && let Some(delivery) = unless(stop.clone(), consumer.next()).await
         {
-            let delivery = delivery.ok_or("the broker cancelled the consumer")??;
-            arrivals.send(Delivery::new(delivery, session.clone())).await?;
+            let Some(delivery) = delivery else {
+                // At a consumer timeout, RabbitMQ 4.3 requeues messages and leaves their channel open.
+                session.close().await;
+                return Err("the broker cancelled the consumer".into());
+            };
+            pass_on(delivery?).await?;
         }
         if self.requeues_at_close.load(Relaxed) {
             session.keep(consumer);
@@ -81,33 +169,32 @@ impl Broker for RabbitMq {
         // Cancelling requeues nothing. The stream gives what was prefetched, and then ends.
         session.channel.basic_cancel(consumer.tag(), Default::default()).await?;
         while let Some(delivery) = consumer.next().await {
-            arrivals.send(Delivery::new(delivery?, session.clone())).await?;
+            pass_on(delivery?).await?;
         }
         Ok(())
     }
 
     async fn holds(&self, delivery: &Delivery) -> bool {
-        let is_held = delivery.is_held().await;
-        if is_held {
-            delivery.note_start();
-        }
-        is_held
+        delivery.is_held().await
     }
 
     async fn answer(&self, delivery: &Delivery, answer: &Answer) -> Result<Reply, BoxError> {
         let settlement = match answer {
             Answer::Acknowledge => Settlement::Acknowledge,
-            Answer::Requeue { .. } if self.requeues_at_close.load(Relaxed) => Settlement::AtClose,
-            Answer::Requeue { .. } => Settlement::Requeue,
-            // It will be delivered again, so a copy might have it run a third time.
-            Answer::DeadLetter { .. } if !delivery.is_held().await => return Ok(Reply::TakenBack),
+            Answer::Requeue if self.requeues_at_close.load(Relaxed) => Settlement::AtClose,
+            Answer::Requeue => match self.replace_if_worn(delivery).await {
+                Some(reply) => return Ok(reply),
+                None => Settlement::Requeue,
+            },
             Answer::DeadLetter { fate, cause } => {
-                let properties = dead_letters::properties(delivery, &self.queue, *fate, cause);
-                self.dead_letters.store(&self.connect, &delivery.payload, properties).await?;
-                Settlement::Acknowledge
+                return self.dead_letter(delivery, *fate, cause).await;
             }
         };
         Ok(delivery.settle(settlement).await)
+    }
+
+    fn note_lanes(&self) {
+        self.has_lanes.store(true, Relaxed);
     }
 
     fn keep_order(&self) {
@@ -122,9 +209,11 @@ impl Broker for RabbitMq {
             session.flush(&self.queue).await.map_err(|error| {
                 format!("the queue did not confirm the last answers, so may deliver again: {error}")
             })?;
+            self.rescue_unread(&session).await;
             session.close().await;
         }
         self.dead_letters.close().await;
+        self.replacements.close().await;
         Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! Attaches a RabbitMQ queue to a winddown pool, on tokio or smol.
+//! Attaches a RabbitMQ queue to a winddown pool, on tokio, smol or plain threads.
 //!
 //! ```no_run
 //! use std::time::Duration;
@@ -19,10 +19,9 @@
 //! | the message | RabbitMQ is told |
 //! |---|---|
 //! | completed | `basic.ack`, after the work |
-//! | never started | `basic.nack`, with requeue |
-//! | was interrupted, or is in doubt in an idempotent pool | `basic.reject`, with requeue |
-//! | asked for a retry | nothing yet: it waits in the pool |
-//! | failed, or is in doubt | `basic.ack`, once a queue has confirmed a copy as a dead letter |
+//! | never started, or was interrupted, at a stop | `basic.nack`, with requeue. See [`subscribe`] for a queue's delivery limit |
+//! | asked for a retry, or is in doubt in an idempotent pool | nothing yet: it waits in the pool |
+//! | failed, or is in doubt in any other pool | `basic.ack`, once a queue has confirmed a copy as a dead letter |
 //!
 //! A message that was running at a kill is delivered again, so this pool must be idempotent. For any
 //! other work, [`feed`](winddown_core::broker::Subscription::feed) a pool that has a store.
@@ -30,7 +29,7 @@
 #![forbid(unsafe_code)]
 
 mod consumer;
-mod dead_letters;
+mod copies;
 mod delivery;
 mod session;
 mod setup;

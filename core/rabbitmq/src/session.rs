@@ -1,11 +1,12 @@
 //! One connection with one channel, and how to know that the broker has its answers.
 
 use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use futures_util::future::BoxFuture;
-use futures_util::lock;
+use futures_util::{FutureExt, StreamExt, lock};
+use lapin::message::Delivery;
 use lapin::protocol::constants::REPLY_SUCCESS;
 use lapin::protocol::{AMQPErrorKind, AMQPSoftError};
 use lapin::types::{AMQPValue, FieldTable, ShortString};
@@ -23,7 +24,7 @@ pub(crate) struct Session {
     heard: Mutex<Instant>,
     /// Held during a request, so that all who wait meanwhile share the next one.
     asking: lock::Mutex<()>,
-    kept: OnceLock<Consumer>,
+    kept: Mutex<Vec<Consumer>>,
 }
 
 impl Session {
@@ -36,7 +37,7 @@ impl Session {
             prefetch: AtomicU16::new(1),
             heard,
             asking: lock::Mutex::new(()),
-            kept: OnceLock::new(),
+            kept: Mutex::default(),
         })
     }
 
@@ -57,7 +58,24 @@ impl Session {
 
     /// Lets a consumer last as long as the channel, since dropping it would cancel it.
     pub(crate) fn keep(&self, consumer: Consumer) {
-        let _ = self.kept.set(consumer);
+        self.kept.lock().unwrap_or_else(PoisonError::into_inner).push(consumer);
+    }
+
+    /// What has come for the consumers that are kept, and that the close would requeue.
+    pub(crate) fn take_unread(&self) -> Vec<Delivery> {
+        let mut unread = Vec::new();
+        for consumer in self.kept.lock().unwrap_or_else(PoisonError::into_inner).iter_mut() {
+            while let Some(Some(Ok(delivery))) = consumer.next().now_or_never() {
+                unread.push(delivery);
+            }
+        }
+        unread
+    }
+
+    /// The most that a message's properties may take, since they cannot be split over frames.
+    pub(crate) fn room_for_properties(&self) -> usize {
+        const FRAMING: usize = 20;
+        (self.connection.configuration().frame_max() as usize).wrapping_sub(FRAMING)
     }
 
     /// Returns once the channel has answered a request that was made after `instant`.
@@ -88,7 +106,7 @@ impl Session {
         let mut no_credit = FieldTable::default();
         no_credit.insert("credit".into(), AMQPValue::LongLongInt(0));
         no_credit.insert("drain".into(), false.into());
-        // RabbitMQ 4 ignores the credit. A message that such a consumer gets is requeued at the close.
+        // RabbitMQ 4 ignores the credit. So each consumer may get a message, and is kept.
         let mut arguments = FieldTable::default();
         arguments.insert("x-credit".into(), no_credit.into());
         arguments.insert("x-priority".into(), AMQPValue::LongInt(i32::MIN));
@@ -98,13 +116,14 @@ impl Session {
                 consumer => consumer?,
             };
             self.channel.basic_cancel(consumer.tag(), Default::default()).await?;
+            self.keep(consumer);
         }
         // The reply to a cancellation may be sent before its wait.
         self.hear_since(Instant::now()).await
     }
 
     pub(crate) async fn close(&self) {
-        // Every answer is confirmed by now, so a failure loses nothing.
+        // The broker requeues what has no answer, whether or not this gets through.
         let _ = self.connection.close(REPLY_SUCCESS, "".into()).await;
     }
 

@@ -12,14 +12,35 @@ use crate::Subscription;
 use crate::consumer::RabbitMq;
 use crate::session::{Connect, Session};
 
-/// Ends the deliveries of a message that always panics or kills its process.
+/// Ends the deliveries of a message that kills each consumer before it can be made a dead letter.
 const DELIVERY_LIMIT: i32 = 20;
+/// Each look at a dead letter counts as a delivery. RabbitMQ 3 refuses -1, which means this to 4.
+const NO_LIMIT: i32 = i32::MAX;
 
 /// Finds an existing `queue`. Messages that fail or are in doubt are copied to the queue
 /// `dead_letters`, so nothing depends on a dead-letter exchange.
 ///
-/// `connect` is called now, after each outage, and for the first dead letter. Leave lapin's own
+/// `connect` is called now, after each outage, and to publish a copy. Leave lapin's own
 /// recovery off. Each connection is closed after the pools have ended.
+///
+/// # Settings that bear on a message
+///
+/// AMQP lets a consumer read neither a queue's arguments nor its policies, so none of these can be
+/// refused here. Those marked *check* can lose a message, and only the queue's owner can see them.
+///
+/// | setting | what happens |
+/// |---|---|
+/// | `delivery-limit` | Before RabbitMQ 4.3 a hand-back counts toward it. So the third hand-back of a message puts a copy at the back of the queue instead, which is safe under a limit of 3 or more. If a connection fails just then, both may be delivered. A message that has come back 18 times is a dead letter |
+/// | `delivery-limit` under 20 | *Check* that the queue has a dead-letter exchange. No copy is made at a kill, in a pool with lanes, of a message with a `user_id`, or when the queue refuses it |
+/// | a classic queue | It counts no deliveries, so a message that kills its consumer always comes again |
+/// | a stream | It cannot requeue. The broker refuses the consumer, which logs that and takes nothing |
+/// | `message-ttl`, a message's `expiration` | *Check.* A message that is here still runs, but may expire once it is handed back. A copy's time starts again. A dead letter has no `expiration` |
+/// | `max-length`, `max-length-bytes` | *Check* that `overflow` is `reject-publish`. The default, `drop-head`, deletes the oldest, which are those just handed back |
+/// | `expires`, `auto-delete`, a queue or message that is not durable | *Check.* The queue goes with its last consumer, or with its node |
+/// | any of the last three rows, or a `delivery-limit`, on `dead_letters` | *Check.* They delete letters that were confirmed. A letter that is refused is tried again, while its original waits |
+/// | `consumer_timeout`, 30 minutes by default | A message's wait in the pool counts, and so do its retries. When it ends, all that was here goes back, and what had not started does not start |
+/// | priorities, `delayed-retry`, several active consumers | They change the order of delivery, which is the order that a lane keeps |
+/// | `max_message_size`, `frame_max` | A dead letter has its original's body. If its headers would not fit in a frame, it has only its original's |
 ///
 /// # Errors
 ///
@@ -47,11 +68,11 @@ where
 /// Makes what [`subscribe`] needs, unless it exists: the quorum queues `queue` and `dead_letters`.
 ///
 /// A message that is requeued more than 20 times is moved to the second by the broker, which keeps
-/// it until that queue has confirmed it.
+/// it until that queue has confirmed it. The second has no such limit.
 ///
 /// # Errors
 ///
-/// If either exists with other arguments.
+/// If `queue` exists with other arguments. An existing `dead_letters` is left as it is.
 pub async fn declare(
     connection: &Connection,
     queue: &str,
@@ -61,6 +82,7 @@ pub async fn declare(
     let text = |text: &str| AMQPValue::LongString(text.into());
     let mut plain = FieldTable::default();
     plain.insert("x-queue-type".into(), text("quorum"));
+    plain.insert("x-delivery-limit".into(), NO_LIMIT.into());
     let mut limited = plain.clone();
     limited.insert("x-delivery-limit".into(), DELIVERY_LIMIT.into());
     limited.insert("x-dead-letter-exchange".into(), text(""));
@@ -69,14 +91,18 @@ pub async fn declare(
     // With any other, the broker falls back to at most once, and only says so in its log.
     limited.insert("x-overflow".into(), text("reject-publish"));
 
-    let channel = connection.create_channel().await;
-    let channel = channel.map_err(|cause| SetupError::new("open a channel", cause))?;
-    for (name, arguments) in [(dead_letters, plain), (queue, limited)] {
-        let declared =
-            channel.queue_declare(name.clone(), QueueDeclareOptions::durable(), arguments);
-        declared.await.map_err(|cause| refusal("declare", name.as_str(), cause))?;
+    // A refusal ends its channel, so each request has its own.
+    let request = async |name: &ShortString, options, arguments| {
+        let channel = connection.create_channel().await?;
+        channel.queue_declare(name.clone(), options, arguments).await
+    };
+    let durable = QueueDeclareOptions::durable();
+    if let Err(cause) = request(&dead_letters, durable, plain).await {
+        let found = request(&dead_letters, durable.passive(), FieldTable::default()).await;
+        found.map_err(|_| refusal("declare", dead_letters.as_str(), cause))?;
     }
-    Ok(())
+    let declared = request(&queue, durable, limited).await;
+    declared.map(drop).map_err(|cause| refusal("declare", queue.as_str(), cause))
 }
 
 fn names(queue: &str, dead_letters: &str) -> Result<[ShortString; 2], SetupError> {

@@ -1,7 +1,6 @@
 //! What a broker's client must do.
 
 use core::future::Future;
-use core::time::Duration;
 
 use crate::channel::Sender;
 use crate::pure::ledger::Fate;
@@ -14,6 +13,9 @@ use crate::value::text::Text;
 pub trait Broker: Send + Sync + 'static {
     /// A message as a handler sees it, with what is needed to answer it.
     type Delivery: Send + Sync + 'static;
+
+    /// How many messages it can [set aside](Self::set_aside) at once.
+    const MOST_ASIDE: usize = 0;
 
     /// Names a message, in a pool that has no key function.
     fn key(delivery: &Self::Delivery) -> Key;
@@ -49,21 +51,18 @@ pub trait Broker: Send + Sync + 'static {
     /// then closes the connection, if it owns one. An error makes the status `crashed`.
     fn attend(&self, stop: Stop) -> impl Future<Output = Result<(), BoxError>> + Send;
 
+    /// Says, before the first [`receive`](Self::receive), that the pool has lanes. Messages that the
+    /// broker takes back must then be passed on ahead of newer ones.
+    fn note_lanes(&self) {}
+
     /// Says that the coming `stop` of [`receive`](Self::receive) is a shutdown, and that the pool has
     /// lanes. A broker that would reorder requeued messages may then keep them, and those that it has
     /// not passed on, until [`attend`](Self::attend) gives them all back in order.
     fn keep_order(&self) {}
 
-    /// Which delivery of the message this is, from 1, if the broker counts those and can
-    /// [requeue](Answer::Requeue) with a delay. With `None`, retries wait in the pool.
-    fn delivery_number(_delivery: &Self::Delivery) -> Option<u32> {
-        None
-    }
-
-    /// The last [`delivery_number`](Self::delivery_number) that a message can have.
-    fn delivery_limit(&self) -> Option<u32> {
-        None
-    }
+    /// Says that the message may wait a long time for its next attempt. It need not count toward
+    /// the prefetch until [`holds`](Self::holds) is asked about it again.
+    fn set_aside(&self, _delivery: &Self::Delivery) {}
 }
 
 /// What a broker is told of a message.
@@ -71,14 +70,11 @@ pub trait Broker: Send + Sync + 'static {
 pub enum Answer {
     /// It is dealt with.
     Acknowledge,
-    /// It is to be delivered again.
-    Requeue {
-        /// Not before this has passed. It is zero for a broker with no delivery numbers.
-        delay: Duration,
-    },
+    /// It is to be delivered again, since this consumer is stopping.
+    Requeue,
     /// It is to be kept for a person, and not delivered again.
     DeadLetter {
-        /// Whether it failed or is in doubt.
+        /// Whether it failed, is in doubt, or was handed back too often.
         fate: Fate,
         /// Why.
         cause: Text,

@@ -5,17 +5,19 @@
 
 use alloc::collections::BTreeSet;
 use core::fmt::Display;
+use core::pin::pin;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use core::time::Duration;
 
-use futures_util::{StreamExt, stream};
+use futures_util::{StreamExt, future, stream};
 
 use super::contract::{Answer, Broker};
-use super::link::{Link, warn};
+use super::link::{Link, pause_after, warn};
 use super::message::Message;
 use crate::channel::Receiver;
 use crate::pool::Pool;
 use crate::pure::ledger::Fate;
+use crate::sequence::control::Control;
 use crate::sync::Arc;
 use crate::sync::monitor::{Monitor, On};
 use crate::sync::unwind::catch;
@@ -23,13 +25,15 @@ use crate::value::error::{CONFLICT, SendError};
 use crate::value::key::Key;
 use crate::value::text::Text;
 
-const REQUEUE: Answer = Answer::Requeue { delay: Duration::ZERO };
+const TICK: Duration = Duration::from_millis(50);
 
 pub(super) struct Feed<B, T, D> {
     link: Arc<Link<B>>,
     pool: Pool<T>,
     decode: D,
     busy_lanes: Monitor<BTreeSet<Key>>,
+    /// How many messages wait to try the store or the broker again.
+    paused: Monitor<usize>,
     /// Once one message has gone back, so must those behind it.
     is_giving_back: AtomicBool,
 }
@@ -44,13 +48,39 @@ where
     D: Fn(&Message<B>) -> Result<T, Text> + Send + Sync,
 {
     pub(super) fn new(link: Arc<Link<B>>, pool: Pool<T>, decode: D) -> Self {
-        let busy_lanes = Monitor::new(BTreeSet::new(), None);
-        Self { link, pool, decode, busy_lanes, is_giving_back: AtomicBool::new(false) }
+        let (busy_lanes, paused) = (Monitor::new(BTreeSet::new(), None), Monitor::new(0, None));
+        Self { link, pool, decode, busy_lanes, paused, is_giving_back: AtomicBool::new(false) }
     }
 
     pub(super) async fn run(self, arrivals: Receiver<B::Delivery>) {
         let prepared = stream::unfold((), async |()| Some((self.next(&arrivals).await?, ())));
-        prepared.for_each_concurrent(None, |(message, item)| self.settle(message, item)).await;
+        let settle = |(message, item)| self.settle(message, item);
+        let control = self.pool.name_and_control().1;
+        let (settling, ticking) = (prepared.for_each_concurrent(None, settle), self.tick(&control));
+        future::select(pin!(settling), pin!(ticking)).await;
+    }
+
+    /// Lets paused messages look at the clock. They cannot sleep, since they are only polled when
+    /// they are woken, and on plain threads a sleep wakes nothing.
+    async fn tick(&self, control: &Control) {
+        loop {
+            self.paused.until(On::Change, |paused, _| (*paused > 0).then_some(())).await;
+            control.executor.sleep(control.now().saturating_add(TICK)).await;
+            self.paused.with(|_, wake| wake.all(On::Item));
+        }
+    }
+
+    /// Waits longer with each of `failures` in a row. Says whether to try again.
+    async fn pause(&self, control: &Control, failures: u32) -> bool {
+        let end = control.now().saturating_add(pause_after(failures, control));
+        self.paused.with(|paused, wake| {
+            *paused += 1;
+            wake.all(On::Change);
+        });
+        let ended = self.paused.until(On::Item, |_, _| (control.now() >= end).then_some(()));
+        let has_ended = self.link.unless_stopping(ended).await.is_some();
+        self.paused.with(|paused, _| *paused -= 1);
+        has_ended
     }
 
     async fn next(&self, arrivals: &Receiver<B::Delivery>) -> Option<(Message<B>, Prepared<T>)> {
@@ -92,7 +122,7 @@ where
         let warn = |what: &dyn Display| warn((&pool, &control), Some(key.clone()), what);
         match &answer {
             Answer::Acknowledge => {}
-            Answer::Requeue { .. } => self.link.stopped().await,
+            Answer::Requeue => self.link.stopped().await,
             // The cause may quote the message.
             Answer::DeadLetter { .. } => {
                 warn(&"gives no item, so it is a dead letter, with the cause")
@@ -104,7 +134,7 @@ where
             if failures == 0 {
                 warn(&format_args!("is not answered yet: {error:#}"));
             }
-            if !self.link.pause(&control, failures).await {
+            if !self.pause(&control, failures).await {
                 break;
             }
         }
@@ -131,12 +161,12 @@ where
                 let why = cause.as_str();
                 warn((&pool, &control), None, format_args!("a message is not stored yet: {why}"));
             }
-            if !self.link.pause(&control, failures).await {
+            if !self.pause(&control, failures).await {
                 break;
             }
             failures = failures.saturating_add(1);
         }
         self.is_giving_back.store(true, Relaxed);
-        REQUEUE
+        Answer::Requeue
     }
 }

@@ -1,18 +1,15 @@
 //! What comes before and after a handler: the check that a message is still held, and its answer.
 
-use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::future::Future;
-use core::time::Duration;
 
 use futures_util::future;
 
 use super::contract::{Answer, Broker, Reply};
 use super::link::Link;
 use super::message::Message;
-use crate::job::{Checkpoint, Earlier, Job, JobHost, Lent, NO_STORE, Written};
-use crate::pure::pool::attempt::{Decision, Ending, History, Rules};
-use crate::sync::{Arc, LeanArc};
+use crate::job::Job;
+use crate::sync::Arc;
 use crate::value::outcome::sealed::{Sealed, SealedBatch, Verdicts};
 use crate::value::outcome::{BatchOutcome, Outcome};
 use crate::value::verdict::Verdict;
@@ -21,8 +18,8 @@ const UNACKNOWLEDGED: &str = "its work is done, but the broker may deliver it ag
 
 pub(super) struct Attempts<B> {
     pub(super) link: Arc<Link<B>>,
-    /// The pool's rules, unless it has lanes, whose retries must keep their place in the pool.
-    pub(super) rules: Option<Rules>,
+    /// Whether the pool has room beyond the prefetch, for messages that wait for a retry.
+    pub(super) sets_aside: bool,
 }
 
 impl<B: Broker> Attempts<B> {
@@ -64,10 +61,6 @@ impl<B: Broker> Attempts<B> {
             message.note_taken_back();
             return None;
         }
-        let job = match self.retries_on_broker(&message) {
-            Some((_, retries @ 1..)) => with_retries(job, retries),
-            _ => job,
-        };
         Some((message, job))
     }
 
@@ -79,27 +72,10 @@ impl<B: Broker> Attempts<B> {
                 Err(error) => Err(Verdict::in_doubt(format_args!("{UNACKNOWLEDGED}: {error}"))),
             };
         };
-        let Some((rules, retries)) = self.retries_on_broker(&message) else { return Err(verdict) };
-        let ((ending, cause), key) = (verdict.into_parts(), B::key(&message));
-        let history = History { retries, ..History::default() };
-        let ending = match rules.decide(ending, history, key.as_u64().unwrap_or_default()) {
-            Decision::RetryAfter(delay) => {
-                tracing::info!(
-                    target: "winddown",
-                    "message {key:?} goes back to the broker for {delay:.1?}: {cause}"
-                );
-                message.set_delay(delay);
-                Ending::Interrupted
-            }
-            Decision::Fail => Ending::Failed,
-            _ => ending,
-        };
-        Err(Verdict::new(ending, cause))
-    }
-
-    /// The rules and the count of earlier attempts, if it is the broker that delays retries.
-    fn retries_on_broker(&self, message: &Message<B>) -> Option<(Rules, u32)> {
-        Some((self.rules?, B::delivery_number(message)?.saturating_sub(1)))
+        if self.sets_aside {
+            self.link.broker.set_aside(&message);
+        }
+        Err(verdict)
     }
 }
 
@@ -113,31 +89,4 @@ fn one_each(verdicts: Verdicts, count: usize) -> Vec<Result<(), Verdict>> {
         Verdicts::Whole(whole) => whole,
     };
     (0..count).map(|_| whole.as_ref().copied().map_err(Verdict::duplicate)).collect()
-}
-
-/// The same job, with an `attempt` that counts earlier deliveries, which the pool never saw.
-fn with_retries<B: Broker>(job: Job<Message<B>>, retries: u32) -> Job<Message<B>> {
-    let mut lent = Lent::new(Some(job.share()), Some(Box::new(Original(job))));
-    if let Some(lent) = LeanArc::get_mut(&mut lent) {
-        lent.earlier = Some(Box::new(Earlier { retries, checkpoint: None }));
-    }
-    Job(lent)
-}
-
-/// It lives as long as its stand-in, so the pool still knows if a handler keeps its job.
-struct Original<B: Broker>(Job<Message<B>>);
-
-impl<B: Broker> JobHost for Original<B> {
-    fn time_left(&self) -> Option<Duration> {
-        self.0.time_left()
-    }
-
-    fn write(&self, _: u64, _: Checkpoint) -> Result<Written, &'static str> {
-        Err(NO_STORE)
-    }
-
-    #[cfg(feature = "json")]
-    fn step(&self, _: u64, _: crate::job::StepCall<'_>) -> Result<crate::job::StepAnswer, Verdict> {
-        Err(Verdict::failed(NO_STORE))
-    }
 }

@@ -44,12 +44,14 @@ impl<B: Broker> Link<B> {
         link: &Arc<Self>,
         pool: &Pool<T>,
         prefetch: u16,
-        hands_back_lanes: bool,
         take: impl FnOnce(Receiver<B::Delivery>) -> F,
     ) -> Result<(), Error> {
         let (name, control) = pool.name_and_control();
         let (sender, arrivals) = channel::bounded(prefetch.into())?;
-        let taking = take(arrivals);
+        let (taking, has_lanes) = (take(arrivals), pool.has_lanes());
+        if has_lanes {
+            link.broker.note_lanes();
+        }
         // Not through a handle, since the name has its scope's already.
         let staged = |name, stage| TaskBuilder::new(control.clone(), name, stage).critical();
 
@@ -62,7 +64,7 @@ impl<B: Broker> Link<B> {
             let stopping = async {
                 // A pool that is closed on its own would otherwise never run dry.
                 unless(stop, pool.closed()).await;
-                if hands_back_lanes && control.triggered.is_open() {
+                if has_lanes && control.triggered.is_open() {
                     link.broker.keep_order();
                 }
                 link.stopping.open();
@@ -88,16 +90,10 @@ impl<B: Broker> Link<B> {
             if last_cause.replace(cause.clone()).as_ref() != Some(&cause) {
                 warn((pool, on), None, format_args!("cannot receive for now: {}", cause.as_str()));
             }
-            self.pause(on, failures).await;
+            let end = on.now().saturating_add(pause_after(failures, on));
+            self.unless_stopping(on.executor.sleep(end)).await;
             failures = failures.saturating_add(1);
         }
-    }
-
-    /// Waits longer with each of `failures` in a row. Says whether to try again.
-    pub(super) async fn pause(&self, control: &Control, failures: u32) -> bool {
-        let now = control.now();
-        let end = now.saturating_add(PAUSES.wait(failures, now.as_nanos()));
-        self.unless_stopping(control.executor.sleep(end)).await.is_some()
     }
 
     /// Runs `future`, unless it has to wait once the broker is to send no more.
@@ -105,14 +101,15 @@ impl<B: Broker> Link<B> {
         unless(self.stopping.stop(), future).await
     }
 
-    pub(super) fn is_stopping(&self) -> bool {
-        self.stopping.is_open()
-    }
-
     /// Waits until a message that is requeued cannot come straight back here.
     pub(super) async fn stopped(&self) {
         self.stopped.stop().await;
     }
+}
+
+/// How long to wait, which is longer with each of `failures` in a row.
+pub(super) fn pause_after(failures: u32, control: &Control) -> Duration {
+    PAUSES.wait(failures, control.now().as_nanos())
 }
 
 /// Tells of a pool's trouble with its broker, in the log and the report.

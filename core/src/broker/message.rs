@@ -1,7 +1,7 @@
 //! A message, and the one answer that it gets.
 
 use core::ops::Deref;
-use core::time::Duration;
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::OnceLock;
 
 use super::contract::{Answer, Broker, Reply};
@@ -15,16 +15,16 @@ pub struct Message<B: Broker>(Arc<Held<B>>);
 
 struct Held<B: Broker> {
     delivery: B::Delivery,
-    /// Set if it goes back to the broker for a retry.
-    delay: OnceLock<Duration>,
+    /// How often it has come out of the pool with no result.
+    rounds: AtomicU32,
     answer: OnceLock<Answer>,
     reply: OnceLock<Reply>,
 }
 
 impl<B: Broker> Message<B> {
     pub(super) fn new(delivery: B::Delivery) -> Self {
-        let (delay, answer, reply) = Default::default();
-        Self(Arc::new(Held { delivery, delay, answer, reply }))
+        let (rounds, answer, reply) = Default::default();
+        Self(Arc::new(Held { delivery, rounds, answer, reply }))
     }
 
     /// Another hold on it, which does not keep its pool from taking it back as a `Job` would.
@@ -32,12 +32,14 @@ impl<B: Broker> Message<B> {
         Self(self.0.clone())
     }
 
-    pub(super) fn delay(&self) -> Option<Duration> {
-        self.0.delay.get().copied()
+    /// Counts one more round through the pool that gave no result, and gives the total.
+    pub(super) fn count_round(&self) -> u32 {
+        self.0.rounds.fetch_add(1, Relaxed) + 1
     }
 
-    pub(super) fn set_delay(&self, delay: Duration) {
-        let _ = self.0.delay.set(delay);
+    /// Whether it is still here, and its answer is yet to be chosen.
+    pub(super) fn is_open(&self) -> bool {
+        self.0.answer.get().is_none() && self.reply().is_none()
     }
 
     pub(super) fn reply(&self) -> Option<Reply> {

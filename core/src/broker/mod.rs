@@ -7,9 +7,9 @@
 //! | the message | its answer |
 //! |---|---|
 //! | completed, or is in a durable pool's store | [`Acknowledge`](Answer::Acknowledge) |
-//! | never started, or was interrupted | [`Requeue`](Answer::Requeue) |
-//! | asked for a retry, and has no lane to keep | `Requeue` with a delay, if the broker has delays |
-//! | is in doubt in an idempotent pool | `Requeue` |
+//! | never started, or was interrupted, at a stop | [`Requeue`](Answer::Requeue) |
+//! | asked for a retry | none yet: it waits in the pool |
+//! | is in doubt in an idempotent pool, or was interrupted before a stop | none yet: it runs again after a pause, ten times in all, and is then a dead letter |
 //! | failed, or is in doubt in any other pool | [`DeadLetter`](Answer::DeadLetter) |
 //! | was taken back by the broker before it started | none, and it does not start |
 

@@ -3,20 +3,18 @@
 use alloc::vec::Vec;
 use core::fmt::{self, Display};
 use core::future::Future;
-use std::sync::OnceLock;
 
 use super::contract::Broker;
 use super::feed::Feed;
 use super::handler::Attempts;
 use super::link::Link;
 use super::message::Message;
-use super::sinks;
+use super::sinks::Returns;
 use crate::job::Job;
 use crate::pool::{Pool, PoolBuilder};
 use crate::pure::ledger::Fate;
 use crate::sink::runner::Sink;
 use crate::sync::Arc;
-use crate::sync::gate::Gate;
 use crate::value::error::Error;
 use crate::value::outcome::{BatchOutcome, Outcome};
 use crate::value::text::Text;
@@ -36,28 +34,27 @@ const RUNS_TWICE: &str = "would run a message twice after a kill. Use `feed`, wi
 ///
 /// From then on an outage is logged and waited out, and is never a crash.
 #[must_use = "call `spawn`, `spawn_batches` or `feed`"]
-pub struct Subscription<B> {
+pub struct Subscription<B: Broker> {
     link: Arc<Link<B>>,
     prefetch: Option<u16>,
     accepts_redelivery: bool,
-    /// The shutdown flag, shared with each sink that has been made.
-    triggered: Arc<OnceLock<Gate>>,
+    /// Shared with each sink that has been made.
+    returns: Arc<Returns<B>>,
 }
 
 impl<B: Broker> Subscription<B> {
     /// For the author of a [`Broker`].
     pub fn new(broker: B) -> Self {
-        Self {
-            link: Link::new(broker),
-            prefetch: None,
-            accepts_redelivery: false,
-            triggered: Arc::default(),
-        }
+        let link = Link::new(broker);
+        let returns = Returns::new(link.clone());
+        Self { link, prefetch: None, accepts_redelivery: false, returns }
     }
 
     /// How many messages may be here unanswered, running ones included.
     ///
     /// The default is enough to fill the pool's queue and its workers, or 64 for `feed`.
+    /// A message that waits for a retry counts too, unless the pool has no lanes and the broker
+    /// can [set it aside](Broker::set_aside). JetStream sets aside up to 1,000, and RabbitMQ none.
     pub fn prefetch(mut self, prefetch: u16) -> Self {
         self.prefetch = Some(prefetch);
         self
@@ -74,13 +71,14 @@ impl<B: Broker> Subscription<B> {
 
     /// The sink for the pool's [`hand_back`](crate::Policy::hand_back) policy.
     pub fn sink(&self) -> Sink<Message<B>> {
-        sinks::handing_back(self.link.clone(), self.triggered.clone())
+        self.returns.clone().handing_back()
     }
 
     /// Like [`PoolBuilder::spawn`], with the broker as the pool's source. Each message is answered
     /// as its fate requires.
     ///
     /// The pool's capacity is raised to the prefetch, so that every message here is in the ledger.
+    /// On plain threads each worker has its own, so the handler's `async` block may block.
     ///
     /// # Errors
     ///
@@ -89,14 +87,14 @@ impl<B: Broker> Subscription<B> {
     /// pool must be [`idempotent`](PoolBuilder::idempotent) or [accept that](Self::accept_redelivery).
     pub fn spawn<H, F>(
         self,
-        pool: PoolBuilder<Message<B>>,
+        pool: impl Into<PoolBuilder<Message<B>>>,
         handler: H,
     ) -> Result<Pool<Message<B>>, Error>
     where
         H: FnOnce(Job<Message<B>>) -> F + Clone + Send + 'static,
         F: Future<Output: Outcome> + Send + 'static,
     {
-        self.attach(pool, |pool, attempts| {
+        self.attach(pool.into(), |pool, attempts| {
             pool.spawn(|job| async move { attempts.run(job, handler).await })
         })
     }
@@ -108,14 +106,14 @@ impl<B: Broker> Subscription<B> {
     /// As for `spawn`.
     pub fn spawn_batches<H, F>(
         self,
-        pool: PoolBuilder<Message<B>>,
+        pool: impl Into<PoolBuilder<Message<B>>>,
         handler: H,
     ) -> Result<Pool<Message<B>>, Error>
     where
         H: FnOnce(Vec<Job<Message<B>>>) -> F + Clone + Send + 'static,
         F: Future<Output: BatchOutcome> + Send + 'static,
     {
-        self.attach(pool, |pool, attempts| {
+        self.attach(pool.into(), |pool, attempts| {
             pool.spawn_batches(|jobs| async move { attempts.run_batch(jobs, handler).await })
         })
     }
@@ -131,13 +129,14 @@ impl<B: Broker> Subscription<B> {
     /// If the pool has no store or no key function, is not [durable](PoolBuilder::durable), or the prefetch is 0.
     pub fn feed<T, E>(
         self,
-        pool: &Pool<T>,
+        pool: &impl AsRef<Pool<T>>,
         decode: impl Fn(&Message<B>) -> Result<T, E> + Send + Sync + 'static,
     ) -> Result<(), Error>
     where
         T: Send + Sync + 'static,
         E: Display,
     {
+        let pool = pool.as_ref();
         let refuse =
             |setting, fault| Error::Setting { pool: pool.name_and_control().0, setting, fault };
         let prefetch = self.prefetch.unwrap_or(FEED_PREFETCH);
@@ -151,7 +150,7 @@ impl<B: Broker> Subscription<B> {
         }
         let decode = move |message: &_| decode(message).map_err(|error| Text::describe(&error));
         let feed = Feed::new(self.link.clone(), pool.clone(), decode);
-        Link::start(&self.link, pool, prefetch, false, |arrivals| feed.run(arrivals))
+        Link::start(&self.link, pool, prefetch, |arrivals| feed.run(arrivals))
     }
 
     fn attach(
@@ -171,21 +170,23 @@ impl<B: Broker> Subscription<B> {
             pool = pool.key(|message| B::key(message));
         }
         let giving_up = |fate| {
-            sinks::giving_up(link.clone(), pool.name_and_control(), fate, outline.idempotent)
+            let runs_again = fate == Fate::InDoubt && outline.idempotent;
+            self.returns.clone().giving_up(pool.name_and_control(), fate, runs_again)
         };
         let (on_failure, on_in_doubt) = (giving_up(Fate::Failed), giving_up(Fate::InDoubt));
+        // In a lane, what came instead would only wait behind the retry.
+        let sets_aside = outline.retries > 0 && !outline.has_lanes;
+        let most_here = usize::from(prefetch) + if sets_aside { B::MOST_ASIDE } else { 0 };
         let pool = pool
             .redelivered()
-            .capacity(outline.capacity.max(prefetch.into()))
+            .capacity(outline.capacity.max(most_here))
             .on_failure(on_failure)
             .on_in_doubt(on_in_doubt);
-        let rules = (outline.retries > 0 && !outline.has_lanes).then_some(outline.rules);
-        let attempts = Arc::new(Attempts { link: link.clone(), rules });
-        let pool = spawn(pool, attempts)?;
+        let pool = spawn(pool, Arc::new(Attempts { link: link.clone(), sets_aside }))?;
 
-        self.triggered.get_or_init(|| pool.name_and_control().1.triggered.clone());
-        let sender = pool.clone();
-        Link::start(link, &pool, prefetch, outline.has_lanes, |arrivals| async move {
+        let (sender, returns) = (pool.clone(), self.returns.clone());
+        Link::start(link, &pool, prefetch, |arrivals| async move {
+            let _open = returns.lead_to(sender.clone());
             while let Some(delivery) = arrivals.recv().await {
                 // One that comes after the seal is dropped unanswered, so the broker takes it back.
                 let _ = sender.forward(Message::new(delivery)).await;
@@ -201,8 +202,8 @@ impl<B: Broker> Subscription<B> {
         prefetch: u16,
     ) -> Option<(&'static str, &'static str)> {
         const TAKEN: &str = "cannot be set, since such messages go to the broker's dead letters";
-        let (pool, limit) = (pool.outline(), self.link.broker.delivery_limit());
-        if Arc::strong_count(&self.triggered) == 1 {
+        let pool = pool.outline();
+        if Arc::strong_count(&self.returns) == 1 {
             Some(("hand_back", "must be its policy, with the subscription's `sink()`"))
         } else if pool.has_failure_sink {
             Some(("on_failure", TAKEN))
@@ -214,8 +215,6 @@ impl<B: Broker> Subscription<B> {
             Some(("prefetch", NO_PREFETCH))
         } else if usize::from(prefetch) < pool.batch_size {
             Some(("prefetch", "cannot be smaller than a batch, which would never fill"))
-        } else if !pool.has_lanes && limit.is_some_and(|limit| pool.retries >= limit) {
-            Some(("retries", "must be fewer than the deliveries that the broker allows a message"))
         } else if !pool.idempotent && !self.accepts_redelivery {
             Some(("spawn", RUNS_TWICE))
         } else {
@@ -224,7 +223,7 @@ impl<B: Broker> Subscription<B> {
     }
 }
 
-impl<B> fmt::Debug for Subscription<B> {
+impl<B: Broker> fmt::Debug for Subscription<B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Subscription").field("prefetch", &self.prefetch).finish_non_exhaustive()
     }

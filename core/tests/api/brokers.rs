@@ -1,16 +1,21 @@
 //! Attaching a broker, shown with one that is only a list. `cargo xtask services` has real ones.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::mpsc;
 use std::time::Duration;
 
+use tokio::time::Instant;
 use winddown_core::broker::{Answer, Broker, Reply, Subscription};
 use winddown_core::channel::{self, Receiver, Sender};
 use winddown_core::store::Memory;
-use winddown_core::{BoxError, Key, Policy, Stop};
+use winddown_core::{BoxError, Fate, Key, Policy, Stop, Verdict};
 use winddown_tokio::{Shutdown, Tokio};
 
 struct List {
     messages: &'static [&'static str],
     answers: Sender<(&'static str, Answer)>,
+    /// Makes the next answer fail.
+    is_down: AtomicBool,
 }
 
 impl Broker for List {
@@ -33,6 +38,9 @@ impl Broker for List {
     }
 
     async fn answer(&self, message: &&'static str, answer: &Answer) -> Result<Reply, BoxError> {
+        if self.is_down.swap(false, Relaxed) {
+            return Err("the broker is down".into());
+        }
         self.answers.send((message, answer.clone())).await?;
         Ok(Reply::Confirmed)
     }
@@ -47,7 +55,7 @@ fn subscribe(
     messages: &'static [&'static str],
 ) -> (Subscription<List>, Receiver<(&'static str, Answer)>) {
     let (answers, answered) = channel::bounded(16).unwrap();
-    (Subscription::new(List { messages, answers }), answered)
+    (Subscription::new(List { messages, answers, is_down: false.into() }), answered)
 }
 
 fn shutdown() -> Shutdown {
@@ -64,17 +72,52 @@ async fn spawn_refuses_a_pool_in_which_a_kill_would_repeat_an_effect() {
     }
 }
 
-#[tokio::test]
-async fn a_message_in_doubt_comes_again_only_to_an_idempotent_pool() {
-    for idempotent in [false, true] {
+#[tokio::test(start_paused = true)]
+async fn a_message_with_no_result_runs_ten_times_at_most_and_is_then_a_dead_letter() {
+    let doubt: fn() -> Verdict = || Verdict::in_doubt("timed out");
+    for (verdict, idempotent, runs, end) in [
+        (doubt, false, 1, Fate::InDoubt),
+        (doubt, true, 10, Fate::InDoubt),
+        (Verdict::interrupted, false, 10, Fate::HandedBack),
+    ] {
         let (shutdown, (orders, answers)) = (shutdown(), subscribe(&["a"]));
         let pool =
             shutdown.pool("charges", Policy::hand_back(orders.sink())).idempotent(idempotent);
-        let doubt = async |_| Err(winddown_core::Verdict::in_doubt("timed out"));
-        orders.accept_redelivery(!idempotent).spawn(pool, doubt).unwrap();
+        let (ran, times) = mpsc::channel();
+        let handler = async move |_| {
+            ran.send(Instant::now())?;
+            Err::<(), _>(verdict())
+        };
+        orders.accept_redelivery(!idempotent).spawn(pool, handler).unwrap();
         let (_, answer) = answers.recv().await.unwrap();
-        assert_eq!(matches!(answer, Answer::Requeue { .. }), idempotent, "{answer:?}");
+        assert!(matches!(answer, Answer::DeadLetter { fate, .. } if fate == end), "{answer:?}");
+        let times = Vec::from_iter(times.try_iter());
+        assert_eq!(times.len(), runs);
+        assert!(times.windows(2).all(|pair| pair[1] - pair[0] >= Duration::from_millis(50)));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_message_that_waits_to_run_again_goes_back_to_the_broker_at_a_stop() {
+    let (shutdown, (orders, answers)) = (shutdown(), subscribe(&["a"]));
+    let pool = shutdown.pool("index", Policy::hand_back(orders.sink())).idempotent(true);
+    orders.spawn(pool, async |_| Err(Verdict::in_doubt("timed out"))).unwrap();
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    assert!(answers.try_recv().is_err());
+    shutdown.trigger("the test");
+    assert_eq!(shutdown.wait().await.pools[0].ledger.handed_back, 1);
+    assert_eq!(answers.recv().await, Some(("a", Answer::Requeue)));
+}
+
+#[test]
+fn on_plain_threads_feed_tries_an_answer_again_after_its_pause() {
+    let shutdown = winddown_std::Shutdown::builder(Duration::from_secs(600)).build().unwrap();
+    let (answers, answered) = channel::bounded(1).unwrap();
+    let orders = Subscription::new(List { messages: &["10"], answers, is_down: true.into() });
+    let store = Memory::<u8>::new(winddown_std::Threads::default());
+    let pool = shutdown.pool("charges", Policy::persist(store)).key(|&item| u32::from(item));
+    orders.feed(&pool.spawn(|_| {}).unwrap(), |message| message.parse()).unwrap();
+    assert_eq!(winddown_core::os::block_on(answered.recv()), Some(("10", Answer::Acknowledge)));
 }
 
 #[tokio::test]

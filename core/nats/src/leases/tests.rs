@@ -16,11 +16,18 @@ impl Bench {
         self.1 + Duration::from_secs(seconds)
     }
 
-    fn deliver(&self, sequence: u64, seconds: u64) -> Option<Claim> {
+    fn lease(&self, seconds: u64) -> Lease {
         let (reply, server, since) = ("ack".into(), SERVER.into(), self.at(seconds));
-        let lease =
-            Lease { reply, is_last: false, server, since, ack_wait: Duration::from_secs(10) };
+        let (ack_wait, era) = (Duration::from_secs(10), self.0.era());
+        Lease { reply, is_last: false, server, since, ack_wait, era }
+    }
+
+    fn admit(&self, sequence: u64, lease: Lease) -> Option<Claim> {
         self.0.admit((sequence, String::new()), lease)
+    }
+
+    fn deliver(&self, sequence: u64, seconds: u64) -> Option<Claim> {
+        self.admit(sequence, self.lease(seconds))
     }
 
     fn due(&self, seconds: u64) -> Vec<u64> {
@@ -80,4 +87,38 @@ fn a_released_claim_frees_room_and_does_not_touch_the_next() {
     let second = bench.deliver(1, 1).unwrap();
     drop(first);
     assert_eq!(second.standing(SERVER, bench.at(1)), Standing::Firm);
+}
+
+#[test]
+fn a_last_delivery_outlasts_its_time_and_its_server() {
+    let bench = Bench::new();
+    let claim = bench.admit(1, Lease { is_last: true, ..bench.lease(0) }).unwrap();
+    assert_eq!(claim.standing("second", bench.at(100)), Standing::Firm);
+}
+
+#[test]
+fn with_lanes_nothing_overtakes_a_message_whose_lease_has_ended() {
+    let bench = Bench::new();
+    bench.0.note_lanes();
+    let [running, lost, later] =
+        [(1, 5), (2, 0), (3, 5)].map(|(sequence, at)| bench.deliver(sequence, at).unwrap());
+    running.note_start();
+    let on_its_way = bench.lease(10);
+    let standings = [lost, later, running].map(|claim| claim.standing(SERVER, bench.at(10)));
+    assert_eq!(standings, [Standing::Ended, Standing::Ended, Standing::Firm]);
+    assert!(bench.admit(4, on_its_way).is_none());
+    assert!(bench.deliver(2, 11).is_some());
+}
+
+#[test]
+fn a_message_that_is_aside_takes_no_room_until_it_starts_again() {
+    let bench = Bench::new();
+    let claim = bench.deliver(1, 0).unwrap();
+    claim.set_aside();
+    assert_eq!(bench.0.room(1).now_or_never(), Some(1));
+    claim.note_start();
+    assert_eq!(bench.0.room(1).now_or_never(), None);
+    claim.set_aside();
+    drop(claim);
+    assert_eq!(bench.0.room(1).now_or_never(), Some(1));
 }

@@ -2,7 +2,6 @@
 
 use super::PoolBuilder;
 use crate::pool::sender::Pool;
-use crate::pure::pool::attempt::Rules;
 use crate::sequence::control::Control;
 use crate::sync::Arc;
 use crate::value::error::Error;
@@ -14,7 +13,6 @@ pub(crate) struct Outline {
     pub(crate) workers: usize,
     pub(crate) batch_size: usize,
     pub(crate) retries: u32,
-    pub(crate) rules: Rules,
     pub(crate) idempotent: bool,
     pub(crate) has_key: bool,
     pub(crate) has_lanes: bool,
@@ -31,7 +29,6 @@ impl<T: Send + Sync + 'static> PoolBuilder<T> {
             workers: settings.workers,
             batch_size: settings.batch.map_or(1, |(size, _)| size),
             retries: settings.retries,
-            rules: settings.rules(),
             idempotent: settings.idempotent,
             has_key: self.0.key.is_some(),
             has_lanes: settings.has_lanes,
@@ -56,6 +53,13 @@ impl<T: Send + Sync + 'static> PoolBuilder<T> {
     }
 }
 
+/// So that a subscription can take this pool, or an adapter's that wraps one.
+impl<T> AsRef<Self> for Pool<T> {
+    fn as_ref(&self) -> &Self {
+        self
+    }
+}
+
 impl<T: Send + Sync + 'static> Pool<T> {
     pub(crate) fn name_and_control(&self) -> (Text, Arc<Control>) {
         (self.0.name.clone(), self.0.control.clone())
@@ -63,6 +67,10 @@ impl<T: Send + Sync + 'static> Pool<T> {
 
     pub(crate) fn has_key(&self) -> bool {
         self.0.key.is_some()
+    }
+
+    pub(crate) fn has_lanes(&self) -> bool {
+        self.0.settings.has_lanes
     }
 
     pub(crate) fn is_durable(&self) -> bool {
