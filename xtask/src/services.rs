@@ -1,8 +1,8 @@
 //! Rolling deploys behind real servers. The checks are in `tests/services`.
 
-use std::env;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
 use anyhow::{Context, Result};
 
@@ -20,6 +20,9 @@ pub(crate) struct Args {
     /// Two of them have a floor, of 12 and 30
     #[arg(long, value_name = "N", default_value_t = 4, value_parser = clap::value_parser!(u16).range(1..))]
     restarts: u16,
+    /// Use only the brokers whose setups have this in their names, such as `cluster` or `classic`
+    #[arg(long, value_name = "TEXT", default_value = "")]
+    setup: String,
     /// How many random faults the replicas on PostgreSQL suffer, on each route. Nine make one of
     /// each kind
     #[arg(long, value_name = "N", default_value_t = 9)]
@@ -34,29 +37,68 @@ pub(crate) struct Args {
     /// Use only this route to PostgreSQL
     #[arg(long, value_parser = ["direct", "pgbouncer"])]
     route: Option<String>,
-    /// Run every check on the newest PostgreSQL too, and those that take long
+    /// Run every check on the newest PostgreSQL too, and those that take long. Add RabbitMQ 3, classic
+    /// queues, the NATS of Debian's unstable suite, and a cluster of each broker
     #[arg(long)]
     long: bool,
 }
 
 pub(crate) fn run(args: Args) -> Result<()> {
-    let Args { servers, only, restarts, faults, seed, programs, route, long } = args;
+    let Args { servers, only, restarts, setup, faults, seed, programs, route, long } = args;
     // The checks find the reference service beside their own program.
     shell::run(&mut shell::cargo(["build", "--package", "webhooks"]))?;
     let mut check = shell::cargo(["run", "--package", "services", "--", "check"]);
     check.args(&servers).args([format!("--only={only}"), format!("--restarts={restarts}")]);
     check.args([format!("--faults={faults}"), format!("--seed={seed}")]);
     check.args(route.map(|route| format!("--route={route}"))).args(long.then_some("--long"));
+    let uses = |name| servers.is_empty() || servers.iter().any(|server| server == name);
+    check.arg(format!("--setup={setup}")).args(long.then_some("--every-setup"));
+    if uses("rabbitmq") {
+        check.arg("--newest-rabbitmq").arg(from_conda_forge("rabbitmq-server")?);
+    }
+    if uses("nats") && long {
+        check.arg("--newest-nats").arg(newest_nats()?);
+    }
     if let Some(programs) = programs {
         check.arg("--programs").arg(programs.canonicalize().context("--programs")?);
-    } else if servers.is_empty() || servers.iter().any(|server| server == "postgres") {
-        check.arg("--newest").arg(newest_postgresql()?);
+    } else if uses("postgres") {
+        check.arg("--newest").arg(from_conda_forge("postgresql")?.join("bin"));
     }
     shell::run(&mut check)
 }
 
-/// Installs conda-forge's PostgreSQL, unless that has been done, and gives its programs' folder.
-fn newest_postgresql() -> Result<PathBuf> {
+/// Installs the newest version of a package, and gives its folder.
+fn from_conda_forge(package: &str) -> Result<PathBuf> {
+    cached(package, |folder| {
+        let mut install = Command::new("micromamba");
+        install.args(["create", "-q", "-y", "-c", "conda-forge", package, "-p"]).arg(folder);
+        shell::run(&mut install).with_context(|| format!("micromamba is needed, for {package}"))
+    })
+}
+
+/// Unpacks the server from Debian's unstable suite, since conda-forge has none. It has lists of its
+/// own, so the system's packages do not change.
+fn newest_nats() -> Result<PathBuf> {
+    let folder = cached("nats-server", |folder| {
+        let mut mirrors = Command::new("apt-get");
+        mirrors.args(["indextargets", "--format", "$(REPO_URI)", "Label: Debian"]);
+        let mirrors = shell::output(&mut mirrors)?;
+        let mirror = mirrors.lines().next().context("run `apt-get update`, on Debian")?;
+        let keys = "signed-by=/usr/share/keyrings/debian-archive-keyring.gpg";
+        fs::create_dir_all(folder.join("lists/partial"))?;
+        fs::write(folder.join("sources.list"), format!("deb [{keys}] {mirror} sid main\n"))?;
+        let script = r#"apt() {
+              apt-get -qq -o Dir::Etc::sourcelist="$PWD/sources.list" -o Dir::Etc::sourceparts=- \
+                -o Dir::State::lists="$PWD/lists" -o Dir::Cache="$PWD" "$@"
+            }
+            apt update && apt download nats-server && dpkg --extract nats-server_*.deb ."#;
+        shell::run(Command::new("sh").args(["-c", script]).current_dir(folder))
+    })?;
+    Ok(folder.join("usr/sbin/nats-server"))
+}
+
+/// Gives the folder for `name`, which `fill` makes unless that has been done.
+fn cached(name: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
     // Root runs the server under another account, which may not enter root's home. The programs
     // know where they were installed, so a copy would not do.
     let cache = if shell::output(Command::new("id").arg("-u"))?.trim() == "0" {
@@ -65,14 +107,11 @@ fn newest_postgresql() -> Result<PathBuf> {
         let usual = || Some(env::home_dir()?.join(".cache"));
         env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(usual)
     };
-    let folder = cache.context("there is no home folder")?.join("winddown/postgresql");
+    let folder = cache.context("there is no home folder")?.join("winddown").join(name);
     let complete = folder.join("complete");
     if !complete.exists() {
-        let mut install = Command::new("micromamba");
-        install.args(["create", "-q", "-y", "-c", "conda-forge", "postgresql", "-p"]).arg(&folder);
-        shell::run(&mut install)
-            .context("install micromamba, or choose a version with --programs")?;
-        std::fs::write(complete, "")?;
+        fill(&folder)?;
+        fs::write(complete, "")?;
     }
-    Ok(folder.join("bin"))
+    Ok(folder)
 }

@@ -19,7 +19,7 @@ use anyhow::{Context, Result, ensure};
 use clap::{Parser, ValueEnum};
 use tempfile::TempDir;
 
-use brokers::{Nats, RabbitMq, Site, consumer};
+use brokers::{consumer, setups};
 
 #[derive(Parser)]
 enum Role {
@@ -47,9 +47,8 @@ struct Args {
     /// Of the brokers' checks and PostgreSQL's, run those whose names contain this
     #[arg(long, value_name = "TEXT", default_value = "")]
     only: String,
-    /// How many times a broker's consumers are stopped or killed, in each check that repeats that
-    #[arg(long, value_name = "N")]
-    restarts: usize,
+    #[command(flatten)]
+    brokers: setups::Choices,
     #[command(flatten)]
     postgres: postgres::Choices,
 }
@@ -68,8 +67,8 @@ impl Server {
         const POSTGRES: (&str, &str) = ("postgresql", postgres::VERSIONS);
         const PGBOUNCER: (&str, &str) = ("pgbouncer", postgres::PGBOUNCER);
         match self {
-            Self::Nats => &[("nats-server", Nats::PROGRAM), POSTGRES, PGBOUNCER],
-            Self::Rabbitmq => &[("rabbitmq-server", RabbitMq::PROGRAM), POSTGRES, PGBOUNCER],
+            Self::Nats => &[("nats-server", setups::DEBIANS_NATS), POSTGRES, PGBOUNCER],
+            Self::Rabbitmq => &[("rabbitmq-server", setups::DEBIANS_RABBITMQ), POSTGRES, PGBOUNCER],
             Self::Haproxy => &[("haproxy", balancer::PROGRAM)],
             Self::Postgres => &[POSTGRES, PGBOUNCER],
         }
@@ -78,18 +77,10 @@ impl Server {
     fn check(self, parent: &Path, args: &Args) -> Result<()> {
         let (package, _) = self.packages()[0];
         let folder = &process::subfolder(parent, package)?;
-        let on_broker = |broker: &dyn brokers::Broker| {
-            let data = process::subfolder(parent, &format!("{package}-postgresql"))?;
-            postgres::with_database(&data, |url| {
-                brokers::run(
-                    Site { broker, folder, database: url, restarts: args.restarts },
-                    &args.only,
-                )
-            })
-        };
+        let on_brokers = |all| setups::run(all, folder, &args.brokers, &args.only);
         match self {
-            Self::Nats => on_broker(&Nats::start(folder)?),
-            Self::Rabbitmq => on_broker(&RabbitMq::start(folder)?),
+            Self::Nats => on_brokers(args.brokers.nats()),
+            Self::Rabbitmq => on_brokers(args.brokers.rabbitmq()),
             Self::Haproxy => balancer::run(folder),
             Self::Postgres => postgres::run(folder, &args.only, &args.postgres),
         }

@@ -6,9 +6,8 @@ use anyhow::{Context, Result, ensure};
 use winddown_tokio::Status;
 
 use super::queue::Queue;
-use crate::card::{self, Fault};
+use crate::card::Fault;
 use crate::instance::{INSTANCES, RESTARTS, STRIDE};
-use crate::process::Signal;
 
 pub(super) fn rolling(
     queue: &mut Queue<'_>,
@@ -54,15 +53,11 @@ pub(super) fn many_answers_just_before_the_close(queue: &mut Queue<'_>) -> Resul
     let stops = queue.site.restarts.max(30);
     for _ in 0..stops {
         queue.publish(AT_ONCE, Some(Fault::Hold))?;
-        let mut consumer = queue.consumer(&[&flags[0], &flags[1]])?;
+        let consumer = queue.consumer(&[&flags[0], &flags[1]])?;
         queue.await_all_charged()?;
-        consumer.process.signal(Signal::TERM)?;
-        consumer.process.await_output("stop_accepting")?;
-        card::release(&queue.folder)?;
-        let ledger = consumer.expect(Status::Clean)?;
+        let ledger = queue.stop_while_held(consumer)?;
         ensure!(ledger.completed == AT_ONCE as u64, "{ledger}");
         queue.ensure_settled(0)?;
-        card::hold_again(&queue.folder)?;
     }
     queue.ensure_once_each()?;
     Ok(format!("{stops} stops, each just after {AT_ONCE} acknowledgements; none came back"))

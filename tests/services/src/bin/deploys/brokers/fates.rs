@@ -1,5 +1,7 @@
 //! The answer that each fate gets.
 
+use std::time::{Duration, Instant};
+
 use anyhow::{Result, ensure};
 use winddown_tokio::Status;
 
@@ -53,12 +55,14 @@ pub(super) fn message_in_doubt(queue: &mut Queue<'_>, idempotent: bool) -> Resul
 /// An error is never retried, and a panic in an idempotent pool is not retried for ever.
 pub(super) fn messages_that_cannot_succeed(queue: &mut Queue<'_>) -> Result<String> {
     let (failing, panicking) = (queue.publish_one(Fault::Error)?, queue.publish_one(Fault::Panic)?);
-    let consumer = queue.consumer(&["--idempotent"])?;
+    let (began, consumer) = (Instant::now(), queue.consumer(&["--idempotent"])?);
     queue.await_census("two dead letters", |census| census.dead == 2)?;
+    let took = began.elapsed();
     consumer.stop(Status::Clean)?;
     queue.ensure_settled(2)?;
     let (failed, panicked) = (queue.charges.of(&failing)?, queue.charges.of(&panicking)?);
-    ensure!(failed == 1 && panicked > 1, "the error ran {failed} times, the panic {panicked}");
+    ensure!(failed == 1 && panicked == 10, "the error ran {failed} times, the panic {panicked}");
+    ensure!(took > Duration::from_secs(5), "the runs took only {took:?}, so they had no backoff");
     Ok(format!("an error ran once and a panic {panicked} times; both are dead letters"))
 }
 

@@ -1,8 +1,11 @@
 //! What a consumer must get right, on each broker.
 
+mod amqp;
+mod cluster;
 pub(crate) mod consumer;
 mod deploys;
 mod fates;
+mod jetstream;
 mod nats;
 mod outages;
 mod queue;
@@ -10,17 +13,14 @@ mod rabbitmq;
 mod replicas;
 mod server;
 mod settings;
+pub(crate) mod setups;
 
 use std::thread;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
 
-pub(crate) use self::nats::Nats;
-use self::queue::Queue;
-pub(crate) use self::queue::Site;
-pub(crate) use self::rabbitmq::RabbitMq;
-pub(crate) use self::server::Broker;
+use self::queue::{Queue, Site};
 use crate::instance::RESTARTS;
 use crate::process::join;
 
@@ -28,7 +28,9 @@ use crate::process::join;
 type Scenario = (&'static str, fn(&mut Queue<'_>) -> Result<String>);
 
 /// The scenarios of one stage run together. Those that load or stop the broker run alone.
-const STAGES: &[&[Scenario]] = &[
+type Stages = &'static [&'static [Scenario]];
+
+const STAGES: Stages = &[
     &[("deploy-prefetch-1", |queue| deploys::rolling(queue, 1, 1))],
     &[("deploy-prefetch-64", |queue| deploys::rolling(queue, 64, RESTARTS))],
     &[("deploy-prefetch-1000", |queue| deploys::rolling(queue, 1000, 1))],
@@ -43,11 +45,13 @@ const STAGES: &[&[Scenario]] = &[
         ("retries", settings::retries),
         ("lanes", settings::lanes),
         ("batches", settings::batches),
+        ("adapters", settings::each_adapter),
     ],
     &[
         ("keep-alive", outages::long_work_is_kept_alive),
         ("consumer-frozen", outages::what_was_taken_back_does_not_start),
         ("connection-lost", outages::a_lost_connection_is_replaced),
+        ("sigkill-lanes", outages::a_successor_keeps_the_order),
         ("sigkill-no-store", |queue| replicas::killed_before_acknowledging(queue, false)),
         ("sigkill-durable", |queue| replicas::killed_before_acknowledging(queue, true)),
     ],
@@ -58,18 +62,18 @@ const STAGES: &[&[Scenario]] = &[
 ];
 
 /// Runs the scenarios whose names contain `only`, and goes on past any that fails.
-pub(crate) fn run(site: Site<'_>, only: &str) -> Result<()> {
+fn run(site: Site<'_>, stages: &[Stages], only: &str) -> Result<()> {
     let check = |&(name, scenario): &Scenario| {
-        let (broker, began) = (site.broker.name(), Instant::now());
+        let (broker, began) = (site.name, Instant::now());
         let seen = Queue::declare(site, name).and_then(|mut queue| scenario(&mut queue));
         match &seen {
-            Ok(seen) => println!("ok  {broker:<8}  {name:<20}  {seen} ({:.1?})", began.elapsed()),
+            Ok(seen) => println!("ok  {broker:<19}  {name:<20}  {seen} ({:.1?})", began.elapsed()),
             Err(error) => println!("FAILED  {broker}  {name}: {error:#}"),
         }
         seen.is_err().then_some(name)
     };
     let mut failed = Vec::new();
-    for stage in STAGES {
+    for stage in stages.concat() {
         thread::scope(|scope| {
             let chosen = stage.iter().filter(|(name, _)| name.contains(only));
             let running = Vec::from_iter(chosen.map(|scenario| scope.spawn(|| check(scenario))));

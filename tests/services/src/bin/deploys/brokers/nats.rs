@@ -1,4 +1,4 @@
-//! Debian's NATS server, on loopback.
+//! A NATS server or cluster, on loopback.
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -6,76 +6,116 @@ use std::process::Command;
 use std::sync::Mutex;
 
 use anyhow::{Context, Result};
-use async_nats::jetstream::{self, consumer};
+use async_nats::jetstream::{self, consumer, stream};
 use tokio::runtime::Runtime;
 
 use super::server::{Broker, Census, DeadLetter, Habits, SILENCE, dead_letters_of};
 use crate::card::Order;
-use crate::process::{PATIENCE, Process, Signal, free_addresses};
+use crate::process::{PATIENCE, Process, Signal, free_addresses, subfolder, wait_until};
 
-pub(crate) struct Nats {
-    folder: PathBuf,
-    address: SocketAddr,
-    running: Mutex<Option<(jetstream::Context, Process)>>,
+pub(super) struct Nats {
+    program: PathBuf,
+    nodes: Vec<Node>,
+    jetstream: Mutex<Option<jetstream::Context>>,
     runtime: Runtime,
 }
 
-impl Nats {
-    pub(crate) const PROGRAM: &str = "/usr/sbin/nats-server";
+struct Node {
+    folder: PathBuf,
+    clients: SocketAddr,
+    peers: SocketAddr,
+    monitor: SocketAddr,
+    server: Mutex<Option<Process>>,
+}
 
-    pub(crate) fn start(folder: &Path) -> Result<Self> {
-        let ([address], runtime) = (free_addresses()?, Runtime::new()?);
-        let nats = Self { folder: folder.into(), address, running: Mutex::default(), runtime };
-        nats.restart().map(|()| nats)
+impl Nats {
+    pub(super) fn start(program: &Path, nodes: usize, folder: &Path) -> Result<Self> {
+        let node = |number| {
+            let ([clients, peers, monitor], server) = (free_addresses()?, Mutex::default());
+            let folder = subfolder(folder, &format!("node-{number}"))?;
+            Ok(Node { folder, clients, peers, monitor, server })
+        };
+        let (nodes, runtime) = ((0..nodes).map(node).collect::<Result<_>>()?, Runtime::new()?);
+        let nats = Self { program: program.into(), nodes, jetstream: Mutex::default(), runtime };
+        nats.revive().map(|()| nats)
+    }
+
+    fn command(&self, node: &Node) -> Command {
+        let (mut command, port) = (Command::new(&self.program), node.clients.port().to_string());
+        command.args(["--addr", "127.0.0.1", "--port", &port, "--name", &port]);
+        command.args(["--http_port", &node.monitor.port().to_string()]);
+        command.args(["--jetstream", "--store_dir"]).arg(&node.folder);
+        if self.nodes.len() > 1 {
+            let route = |node: &Node| format!("nats://{}", node.peers);
+            let routes = Vec::from_iter(self.nodes.iter().map(route)).join(",");
+            command.args(["--cluster_name=checks", "--cluster", &route(node), "--routes", &routes]);
+        }
+        command
     }
 
     fn ask<T>(&self, ask: impl AsyncFnOnce(jetstream::Context) -> Result<T>) -> Result<T> {
-        let jetstream = self.running.lock().unwrap().as_ref().context("it is down")?.0.clone();
+        let jetstream = self.jetstream.lock().unwrap().clone().context("it is down")?;
         self.runtime.block_on(ask(jetstream))
     }
 }
 
-impl Broker for Nats {
-    fn name(&self) -> &'static str {
-        "nats"
-    }
+pub(super) async fn connect(address: SocketAddr) -> Result<jetstream::Context> {
+    let builder = jetstream::ContextBuilder::new().timeout(PATIENCE).ack_timeout(PATIENCE);
+    Ok(builder.build(async_nats::connect(format!("nats://{address}")).await?))
+}
 
+impl Broker for Nats {
     fn habits(&self) -> Habits {
-        Habits { delays_retries: true, requeues_on_disconnect: false, acknowledgement: b"+ACK" }
+        Habits { requeues_on_disconnect: false, acknowledgement: b"+ACK" }
     }
 
     fn address(&self) -> SocketAddr {
-        self.address
+        self.nodes[0].clients
     }
 
     fn url(&self, address: SocketAddr, _: bool) -> String {
-        format!("nats://{address}")
+        let all = [address].into_iter().chain(self.nodes[1..].iter().map(|node| node.clients));
+        Vec::from_iter(all.map(|address| format!("nats://{address}"))).join(",")
     }
 
     fn signal(&self, signal: Signal) -> Result<()> {
-        self.running.lock().unwrap().as_ref().context("it is down")?.1.signal(signal)
+        self.nodes[0].server.lock().unwrap().as_ref().context("it is down")?.signal(signal)
     }
 
-    fn restart(&self) -> Result<()> {
-        let mut running = self.running.lock().unwrap();
-        *running = None;
-        let mut command = Command::new(Self::PROGRAM);
-        command.args(["--addr", "127.0.0.1", "--port", &self.address.port().to_string()]);
-        command.args(["--jetstream", "--store_dir"]).arg(&self.folder);
-        let mut server = Process::start(&mut command, self.folder.join("server.log"))?;
-        server.await_output("Server is ready")?;
+    fn end(&self, node: usize, signal: Signal) -> Result<()> {
+        *self.jetstream.lock().unwrap() = None;
+        let server = self.nodes[node].server.lock().unwrap().take().context("it is down")?;
+        server.signal(signal)?;
+        server.wait().map(drop)
+    }
 
-        let jetstream = self.runtime.block_on(async {
-            let builder = jetstream::ContextBuilder::new().timeout(PATIENCE).ack_timeout(PATIENCE);
-            anyhow::Ok(builder.build(async_nats::connect(self.url(self.address, false)).await?))
-        })?;
-        *running = Some((jetstream, server));
+    fn revive(&self) -> Result<()> {
+        for node in &self.nodes {
+            if let slot @ None = &mut *node.server.lock().unwrap() {
+                let server =
+                    Process::start(&mut self.command(node), node.folder.join("server.log"));
+                slot.insert(server?).await_output("Server is ready")?;
+            }
+        }
+        let agent = ureq::Agent::config_builder().proxy(None).build().new_agent();
+        for node in &self.nodes {
+            let health = format!("http://{}/healthz", node.monitor);
+            wait_until("a healthy node", || Ok(agent.get(&health).call().is_ok()))?;
+        }
+        *self.jetstream.lock().unwrap() = Some(self.runtime.block_on(connect(self.address()))?);
         Ok(())
     }
 
     fn declare(&self, queue: &str) -> Result<()> {
         let dead = dead_letters_of(queue);
-        self.ask(async |nats| Ok(winddown_nats::declare(&nats, queue, queue, &dead).await?))
+        self.ask(async |nats| {
+            if let num_replicas @ 2.. = self.nodes.len() {
+                let config =
+                    stream::Config { name: queue.into(), num_replicas, ..Default::default() };
+                nats.create_stream(config).await?;
+            }
+            Ok(winddown_nats::declare(&nats, queue, queue, &dead).await?)
+        })
     }
 
     fn make_impatient(&self, queue: &str) -> Result<()> {

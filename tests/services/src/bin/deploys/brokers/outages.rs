@@ -8,7 +8,7 @@ use winddown_tokio::Status;
 
 use super::queue::{PREFETCHED, Queue};
 use super::server::SILENCE;
-use crate::card;
+use crate::card::{self, Fault};
 use crate::instance::Instance;
 use crate::process::{Signal, wait_until};
 use crate::relay::Relay;
@@ -64,16 +64,44 @@ pub(super) fn a_lost_connection_is_replaced(queue: &mut Queue<'_>) -> Result<Str
 pub(super) fn a_restart_is_survived(queue: &mut Queue<'_>) -> Result<String> {
     queue.site.broker.make_impatient(queue.name)?;
     queue.site.broker.await_saved(queue.name)?;
-    let consumer = queue.consumer_with_hands_full(&[])?;
-    queue.site.broker.restart()?;
+    let consumer = consumer_with_a_backlog(queue)?;
+    queue.site.broker.restart(Signal::KILL)?;
     card::release(&queue.folder)?;
     ensure_still_consumes(queue, consumer)?;
+    queue.ensure_lanes_in_order()?;
     let runs = queue.ensure_once_each_but_first(1..=2)?;
-    Ok(format!("{PREFETCHED} that waited ran once; runs of the one that was running: {runs}"))
+    Ok(format!("those that waited ran once, in order; runs of the one that was running: {runs}"))
+}
+
+/// JetStream offers new messages at once, and a killed consumer's only after `AckWait`.
+pub(super) fn a_successor_keeps_the_order(queue: &mut Queue<'_>) -> Result<String> {
+    queue.make_impatient()?;
+    drop(consumer_with_a_backlog(queue)?);
+    card::release(&queue.folder)?;
+    if queue.site.broker.habits().requeues_on_disconnect {
+        queue.await_census("the broker to see the consumer go", |census| !census.lent)?;
+    }
+    let successor = queue.consumer(IN_LANES)?;
+    ensure_still_consumes(queue, successor)?;
+    queue.ensure_lanes_in_order()?;
+    queue.ensure_once_each_but_first(2..=2)?;
+    Ok("what a killed consumer had ran ahead of the backlog, in each lane".into())
+}
+
+const IN_LANES: &[&str] = &["--lanes", "--prefetch=8"];
+
+/// A consumer with lanes, whose one worker is held, and which has only some of the queue.
+pub(super) fn consumer_with_a_backlog(queue: &mut Queue<'_>) -> Result<Instance> {
+    queue.publish_one(Fault::Hold)?;
+    queue.publish(7 + PREFETCHED, None)?;
+    let consumer = queue.consumer(IN_LANES)?;
+    queue.charges.await_orders(1)?;
+    queue.await_census("the prefetch", |census| census.waiting == PREFETCHED as u64)?;
+    Ok(consumer)
 }
 
 /// New orders run behind all that the consumer already has, in every lane. It then stops cleanly.
-fn ensure_still_consumes(queue: &mut Queue<'_>, consumer: Instance) -> Result<()> {
+pub(super) fn ensure_still_consumes(queue: &mut Queue<'_>, consumer: Instance) -> Result<()> {
     queue.publish(10, None)?;
     queue.await_all_charged()?;
     consumer.stop(Status::Clean)?;
@@ -105,7 +133,7 @@ pub(super) fn losing_the_broker_during_a_stop(
     if are_requeued {
         // The report says that the broker has them, so it must.
         ensure!(ledger.handed_back > 0 && ledger.unrecorded == 0, "{ledger}");
-        broker.restart()?;
+        broker.restart(Signal::KILL)?;
         card::release(&queue.folder)?;
         let next = queue.consumer(&[])?;
         ensure_still_consumes(queue, next)?;

@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use winddown_tokio::{Ledger, Status};
 
 use super::server::{Broker, Census};
-use crate::card::{Charges, Fault, Order};
+use crate::card::{self, Charges, Fault, Order};
 use crate::instance::Instance;
-use crate::process::{Process, subfolder, wait_until};
+use crate::process::{Process, Signal, subfolder, wait_until};
 
 /// Fewer than a consumer prefetches by default.
 pub(super) const PREFETCHED: usize = 50;
@@ -20,6 +21,7 @@ pub(super) const LANES: usize = 4;
 /// What all of a broker's scenarios share.
 #[derive(Clone, Copy)]
 pub(crate) struct Site<'a> {
+    pub(crate) name: &'static str,
     pub(crate) broker: &'a dyn Broker,
     pub(crate) folder: &'a Path,
     /// The URL of a database on PostgreSQL.
@@ -54,7 +56,7 @@ impl<'a> Queue<'a> {
 
     /// The name of its consumers' pool, which no other queue's has.
     pub(super) fn pool(&self) -> String {
-        format!("{}-{}", self.site.broker.name(), self.name)
+        format!("{}-{}", self.site.name, self.name)
     }
 
     pub(super) fn publish(&mut self, count: usize, fault: Option<Fault>) -> Result<()> {
@@ -131,6 +133,26 @@ impl<'a> Queue<'a> {
         self.charges.of(&self.ids[0])
     }
 
+    /// Checks that each lane's orders ran in the order sent. One may be repeated before the next.
+    pub(super) fn ensure_lanes_in_order(&mut self) -> Result<()> {
+        ensure_in_order(&self.runs()?)
+    }
+
+    /// The number of the order behind each charge.
+    pub(super) fn runs(&mut self) -> Result<Vec<usize>> {
+        let number = |id: &String| Ok(id.trim_start_matches("order_").parse()?);
+        self.charges.in_order()?.iter().map(number).collect()
+    }
+
+    /// Stops a consumer while an order holds its worker, so that it hands back all the rest.
+    pub(super) fn stop_while_held(&self, mut consumer: Instance) -> Result<Ledger> {
+        consumer.process.signal(Signal::TERM)?;
+        consumer.process.await_output("stop_accepting")?;
+        card::release(&self.folder)?;
+        let ledger = consumer.expect(Status::Clean)?;
+        card::hold_again(&self.folder).map(|()| ledger)
+    }
+
     /// Checks that the first dead letter is a copy of the order `id`, and says why.
     pub(super) fn ensure_dead_letter(&self, id: &str, fate: &str, cause: &str) -> Result<()> {
         let letter = self.site.broker.first_dead_letter(self.name)?;
@@ -138,4 +160,12 @@ impl<'a> Queue<'a> {
         ensure!(is_copy && letter.fate == fate && letter.cause.contains(cause), "{letter:?}");
         Ok(())
     }
+}
+
+pub(super) fn ensure_in_order(runs: &[usize]) -> Result<()> {
+    for lane in 0..LANES {
+        let order = Vec::from_iter(runs.iter().filter(|&number| number % LANES == lane));
+        ensure!(order.is_sorted(), "a lane ran out of order: {order:?}");
+    }
+    Ok(())
 }

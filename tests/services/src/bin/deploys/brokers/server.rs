@@ -12,15 +12,20 @@ use crate::process::Signal;
 pub(super) const SILENCE: Duration = Duration::from_secs(4);
 
 pub(crate) trait Broker: Sync {
-    fn name(&self) -> &'static str;
     fn habits(&self) -> Habits;
     fn address(&self) -> SocketAddr;
-    /// For a consumer that reaches the broker through `address`.
+    /// For a consumer that reaches the broker through `address`, or at any other node.
     fn url(&self, address: SocketAddr, is_impatient: bool) -> String;
 
     fn signal(&self, signal: Signal) -> Result<()>;
-    /// Kills the server, and starts it again on the same files and port.
-    fn restart(&self) -> Result<()>;
+    /// Ends one of its servers with `signal`, and waits for the exit.
+    fn end(&self, node: usize, signal: Signal) -> Result<()>;
+    /// Starts each server that has been ended, on the same files and ports.
+    fn revive(&self) -> Result<()>;
+    fn restart(&self, signal: Signal) -> Result<()> {
+        self.end(0, signal)?;
+        self.revive()
+    }
 
     /// Makes the queue and that of its dead letters, unless they exist.
     fn declare(&self, queue: &str) -> Result<()>;
@@ -43,7 +48,6 @@ pub(crate) trait Broker: Sync {
 
 /// Where the brokers differ.
 pub(crate) struct Habits {
-    pub(super) delays_retries: bool,
     /// Whether a consumer's messages return to the queue when its connection ends.
     pub(super) requeues_on_disconnect: bool,
     /// Bytes that a client sends in an acknowledgement, and not before its first.

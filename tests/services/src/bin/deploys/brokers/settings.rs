@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use winddown_tokio::Status;
 
 use super::consumer::{BACKOFF, RETRIES};
-use super::queue::{LANES, Queue};
+use super::queue::{LANES, PREFETCHED, Queue};
 use super::server::dead_letters_of;
 use crate::card::Fault;
 
@@ -45,10 +45,8 @@ pub(super) fn retries(queue: &mut Queue<'_>) -> Result<String> {
     queue.ensure_dead_letter(&hopeless, "failed", "asked for a retry")?;
     let runs = [queue.charges.of(&hopeless)?, queue.charges.of(&flaky)?];
     ensure!(runs == [RETRIES as usize + 1, 3], "they ran {runs:?} times");
-    let on_broker = if queue.site.broker.habits().delays_retries { RETRIES + 2 } else { 0 };
-    let counts = [ledger.completed, ledger.failed, ledger.handed_back];
-    ensure!(counts == [1, 1, on_broker.into()], "{ledger}");
-    Ok(format!("{} retries, of which {on_broker} waited on the broker", RETRIES + 2))
+    ensure!([ledger.completed, ledger.failed, ledger.handed_back] == [1, 1, 0], "{ledger}");
+    Ok(format!("{} retries, each after the pool's backoff", RETRIES + 2))
 }
 
 /// One consumer takes over from another, with hundreds handed back and some retries waiting.
@@ -69,12 +67,7 @@ pub(super) fn lanes(queue: &mut Queue<'_>) -> Result<String> {
     second.stop(Status::Clean)?;
     queue.ensure_settled(0)?;
 
-    let number = |id: &String| queue.ids.iter().position(|sent| sent == id).context("a stray id");
-    let runs = queue.charges.in_order()?.iter().map(number).collect::<Result<Vec<_>>>()?;
-    for lane in 0..LANES {
-        let order = Vec::from_iter(runs.iter().filter(|&number| number % LANES == lane));
-        ensure!(order.is_sorted(), "a lane ran out of order: {order:?}");
-    }
+    queue.ensure_lanes_in_order()?;
     Ok(format!("{LANES} lanes kept their order through retries and {handed_back} hand-backs"))
 }
 
@@ -91,4 +84,27 @@ pub(super) fn batches(queue: &mut Queue<'_>) -> Result<String> {
     queue.ensure_once_each()?;
     queue.ensure_dead_letter(&failing, "failed", "asked for an error")?;
     Ok("each message of a batch of 10 had its own answer".into())
+}
+
+/// Each adapter hands back, makes a dead letter, acknowledges and feeds a store.
+pub(super) fn each_adapter(queue: &mut Queue<'_>) -> Result<String> {
+    let store = format!("--postgres={}", queue.site.database);
+    for (round, adapter) in (1..).zip(["--on=tokio", "--on=smol", "--on=threads"]) {
+        let consumer = queue.consumer(&[adapter])?;
+        queue.publish_one(Fault::Error)?;
+        queue.await_census("the dead letter", |census| census.dead == round)?;
+        queue.publish_one(Fault::Hold)?;
+        queue.await_all_charged()?;
+        queue.publish(PREFETCHED, None)?;
+        queue.await_census("the prefetch", |census| census.waiting == 0)?;
+        let ledger = queue.stop_while_held(consumer)?;
+        ensure!(ledger.completed == 1 && ledger.handed_back > 0, "{adapter}: {ledger}");
+
+        let feeder = queue.consumer(&[adapter, &store])?;
+        queue.await_all_charged()?;
+        feeder.stop(Status::Clean)?;
+        queue.ensure_settled(round)?;
+    }
+    queue.ensure_once_each()?;
+    Ok("`spawn` and `feed` worked on tokio, smol and threads".into())
 }
