@@ -32,8 +32,8 @@ impl Handle {
     ///
     /// Some platforms send SIGTERM to every process. A child that was running then counts as
     /// stopped, whatever code it gives. To learn of that, each child on Unix has an idle `/bin/sh`
-    /// beside it, named `winddown-witness`. On Linux, the first call also undoes an ignored
-    /// SIGCHLD, under which the system would throw away every child's exit status.
+    /// beside it, named `winddown-witness`. A child that is signalled alone counts as stopped if it
+    /// dies of SIGTERM or exits with 143 or 255, and a shutdown has begun 250 ms later.
     ///
     /// The output has what was piped. The other streams are inherited, as for `Command::spawn`.
     ///
@@ -49,6 +49,8 @@ impl Handle {
     /// - A descendant that starts its own session or group is not stopped.
     /// - If this process gets SIGKILL, Linux kills the child but not the child's own children.
     ///   Other Unix systems kill neither.
+    /// - On Linux the first call undoes an ignored SIGCHLD, under which the system would throw away
+    ///   every child's exit status.
     /// - On Windows the child runs in a job object, and is killed where Unix would send SIGTERM.
     ///
     /// ```
