@@ -43,6 +43,7 @@ pub(crate) fn run(Args { lowest }: Args) -> Result<()> {
     }
     let packages = packages::unpack(scratch.path())?;
     let origins = [Origin::packages(scratch.path(), &packages)?, Origin::git(scratch.path())];
+    check_tokio_is_left_out(&origins[0])?;
 
     for origin in &origins {
         let winddown = origin.install(COMMAND, "winddown")?;
@@ -62,7 +63,6 @@ pub(crate) fn run(Args { lowest }: Args) -> Result<()> {
             }
         }
     }
-    check_tokio_is_left_out(&origins[0])?;
     mistakes::check(&origins[0])
 }
 
