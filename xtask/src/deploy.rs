@@ -8,7 +8,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use clap::ValueEnum;
 
-use crate::shell;
+use crate::{shell, wine};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -24,6 +24,8 @@ enum Platform {
     Systemd,
     /// A Deployment on PostgreSQL, whose pods are replaced, evicted and killed under load
     Kubernetes,
+    /// Under Wine: the conformance suite, the journal, child processes and Ctrl-C
+    Windows,
 }
 
 pub(crate) fn run(Args { platforms }: Args) -> Result<()> {
@@ -32,6 +34,7 @@ pub(crate) fn run(Args { platforms }: Args) -> Result<()> {
         Platform::Docker => check(&["docker"]),
         Platform::Systemd => check(&["systemd"]),
         Platform::Kubernetes => check(&["kubernetes", supplies::kubernetes()?]),
+        Platform::Windows => wine::run(),
     })
 }
 

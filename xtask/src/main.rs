@@ -11,6 +11,7 @@ mod payments;
 mod services;
 mod shell;
 mod simulate;
+mod wine;
 
 use clap::Parser;
 

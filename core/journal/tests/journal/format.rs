@@ -98,8 +98,7 @@ fn an_inspector_migrates_a_file_unless_an_earlier_release_has_it_open() {
     assert!(error.contains("an earlier release has it open"), "{error}");
     assert_eq!(version(&disk), "1");
 
-    lock.unlock().unwrap();
-    drop(connection);
+    drop((lock, connection));
     assert_eq!(disk.listed(&Filter::default()), ["fail-1", "hold", "a", "b"]);
     assert_eq!(version(&disk), "3");
     assert_killed_version_1_is_whole(&disk);

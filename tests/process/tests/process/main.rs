@@ -21,3 +21,4 @@ mod signals;
 mod support;
 mod terminal;
 mod tools;
+mod wine;
