@@ -15,7 +15,6 @@ use super::state::State;
 use super::verdict::Outcome;
 use super::worker::yield_now;
 use crate::pure::clock::Clock;
-use crate::pure::lifecycle::Action;
 
 impl<T, C: Clock, const CAPACITY: usize, const WORKERS: usize> Pool<T, C, CAPACITY, WORKERS> {
     /// Opens the pool, at the call and not at the first poll. The future runs the stop that follows
@@ -27,13 +26,20 @@ impl<T, C: Clock, const CAPACITY: usize, const WORKERS: usize> Pool<T, C, CAPACI
     /// # Panics
     ///
     /// If the future of an earlier call has neither ended nor been dropped.
-    pub fn run<S: AsyncFnMut(T) -> O, O: Outcome>(
+    pub fn run<S: AsyncFnMut(T) -> O, O: Outcome, const QUEUED: usize, const RUNNING: usize>(
         &self,
-        settings: &Settings<T>,
+        settings: &Settings<T, QUEUED, RUNNING>,
         policy: Policy<S>,
-    ) -> impl Future<Output = Report> + use<'_, S, O, T, C, CAPACITY, WORKERS> {
+    ) -> impl Future<Output = Report> + use<'_, S, O, T, C, CAPACITY, WORKERS, QUEUED, RUNNING>
+    {
+        const {
+            assert!(
+                QUEUED == 0 || (QUEUED >= CAPACITY && RUNNING >= WORKERS),
+                "these settings were checked for a smaller pool: give them its capacity and workers"
+            );
+        }
         let Policy { plan, mut sink } = policy;
-        self.with(|state, items, now| {
+        self.shell.with(|state, items, now| {
             state.begin(&settings.terms, plan, now);
             items.key = settings.key;
         });
@@ -41,8 +47,8 @@ impl<T, C: Clock, const CAPACITY: usize, const WORKERS: usize> Pool<T, C, CAPACI
         async move {
             {
                 let mut storing = pin!(driver.store(&mut sink));
-                let mut timer = pin!(None);
-                poll_fn(|cx| {
+                let (mut timer, driver) = (pin!(None), &driver);
+                poll_fn(move |cx| {
                     _ = storing.as_mut().poll(cx);
                     driver.advance(timer.as_mut(), cx)
                 })
@@ -63,14 +69,14 @@ impl<T, C: Clock, const CAPACITY: usize, const WORKERS: usize> Driver<'_, T, C, 
         loop {
             let item = poll_fn(|_| self.take_leftover().map_or(Poll::Pending, Poll::Ready)).await;
             let is_confirmed = sink(item).await.into_verdict().is_ok();
-            self.0.with_state(|state| state.end_storing(is_confirmed));
+            self.0.shell.with_state(|state| state.end_storing(is_confirmed));
             // A sink may never wait, and the deadline must be checked between its items.
             yield_now().await;
         }
     }
 
     fn take_leftover(&self) -> Option<T> {
-        self.0.with(|state, items, now| {
+        self.0.shell.with(|state, items, now| {
             let place = state.next_leftover(needs_drop::<T>(), now)?;
             let (key, item) = match place {
                 Place::GivenBack => items.given_back.pop().map(|(key, item)| (Some(key), item)),
@@ -81,26 +87,14 @@ impl<T, C: Clock, const CAPACITY: usize, const WORKERS: usize> Driver<'_, T, C, 
         })
     }
 
-    /// Goes as far as it can without waiting, which at the most is the seal.
-    fn advance(&self, mut timer: Pin<&mut Option<C::Sleep>>, cx: &mut Context<'_>) -> Poll<()> {
-        loop {
-            match self.0.with(|state, _, now| state.turn(cx.waker(), now)) {
-                Action::Enter(_) => {}
-                Action::Finish => return Poll::Ready(()),
-                Action::Wait(deadline) => {
-                    timer.set(deadline.instant().map(|due| self.0.clock.sleep_until(due)));
-                    if timer.as_mut().as_pin_mut().is_none_or(|it| it.poll(cx).is_pending()) {
-                        return Poll::Pending;
-                    }
-                }
-            }
-        }
+    fn advance(&self, timer: Pin<&mut Option<C::Sleep>>, cx: &mut Context<'_>) -> Poll<()> {
+        self.0.shell.advance(timer, cx, |state, _, waker, now| state.turn(waker, now))
     }
 
     /// Gives a fate to all that the seal found, in short steps so that interrupts are served.
     fn report(&self) -> Report {
         while self.take_leftover().is_some() {}
-        let report = self.0.with(|state, items, now| {
+        let report = self.0.shell.with(|state, items, now| {
             // Whatever is still here needs no drop.
             items.queue.clear();
             items.given_back.clear();
@@ -115,6 +109,6 @@ impl<T, C: Clock, const CAPACITY: usize, const WORKERS: usize> Drop
     for Driver<'_, T, C, CAPACITY, WORKERS>
 {
     fn drop(&mut self) {
-        self.0.with_state(State::lose_driver);
+        self.0.shell.with_state(State::lose_driver);
     }
 }

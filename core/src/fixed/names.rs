@@ -3,6 +3,7 @@
 //! 1. An item in doubt is always named, in place of the oldest name if need be. So those that
 //!    were running at the seal all are, as a pool has no more workers than there are names.
 //! 2. An unrecorded or abandoned item is named only while there is room.
+//! 3. A failed item is named only while more than half of the room is free.
 
 use core::fmt;
 
@@ -23,8 +24,13 @@ impl Names {
         Self { keys: [0; MOST_NAMES], fates: [Fate::Completed; MOST_NAMES], next: 0 };
 
     pub(super) fn add(&mut self, key: u32, fate: Fate) {
-        let is_lost = matches!(fate, Fate::Unrecorded | Fate::Abandoned);
-        if fate == Fate::InDoubt || (is_lost && self.has_room()) {
+        let is_named = match fate {
+            Fate::InDoubt => true,
+            Fate::Unrecorded | Fate::Abandoned => self.has_room(),
+            Fate::Failed => self.fates[self.place(MOST_NAMES / 2)] == Fate::Completed,
+            Fate::Completed | Fate::Persisted | Fate::HandedBack => false,
+        };
+        if is_named {
             let place = self.place(0);
             (self.keys[place], self.fates[place]) = (key, fate);
             self.next = self.next.wrapping_add(1);

@@ -7,12 +7,14 @@
 //!    the driver is starved.
 //! 3. Nothing here takes longer for a longer queue.
 
+mod for_stores;
+
 use core::time::Duration;
 
 use super::names::Names;
 use super::policy::Plan;
 use super::report::Report;
-use super::settings::Terms;
+use super::settings::{Terms, brown_out_spans};
 use super::verdict::Verdict;
 use crate::pure::budget::Spans;
 use crate::pure::ledger::{Fate, Ledger};
@@ -59,6 +61,7 @@ pub(super) struct Run {
     given_back: usize,
     ledger: Ledger,
     spans: Spans,
+    hold_up: u64,
     names: Names,
     /// There from the trigger on.
     lifecycle: Option<Lifecycle>,
@@ -72,6 +75,7 @@ impl Run {
             idempotent: terms.idempotent,
             errors: if terms.errors_in_doubt { Errors::Doubt } else { Errors::Fail },
             spans: terms.spans,
+            hold_up: terms.hold_up,
             stage: Stage::OPEN,
             pace: Pace::with_needs(terms.needs),
             lifecycle: None,
@@ -101,6 +105,17 @@ impl Run {
         lifecycle.tighten(schedule);
         // What follows the report needs the cleanup reserve.
         lifecycle.favour_recording(true);
+    }
+
+    /// Ends the drain, and lays the rest of the stop out over the hold-up time.
+    pub(super) fn brown_out(&mut self) {
+        self.spans = brown_out_spans(&self.spans, self.hold_up);
+        self.spans.readiness_delay = 0;
+        self.stage.stop_accepting(false);
+    }
+
+    pub(super) fn queued(&self) -> usize {
+        self.queued
     }
 
     /// Applies the deadlines, and gives the next moment at which one of the pace's matters.
@@ -164,25 +179,30 @@ impl Run {
         workers: usize,
         now: Instant,
     ) -> Option<Fate> {
-        self.running -= 1;
-        self.pace.learn(now.as_nanos().saturating_sub(ticket.started.as_nanos()));
+        self.end_attempt(ticket, now);
+        let fate = self.judge(verdict);
+        if let Some(fate) = fate {
+            self.record(ticket.key, fate);
+        } else {
+            self.given_back += 1;
+            // A lone worker keeps the order, so no later item may overtake this one.
+            if workers == 1 && self.plan.fate == Fate::Persisted && self.lifecycle.is_some() {
+                self.stage.halt(Halt::AsPlanned);
+            }
+        }
+        fate
+    }
+
+    /// The fate that `verdict` means, or `None` if the item is still to be done.
+    pub(super) fn judge(&self, verdict: Result<(), Verdict>) -> Option<Fate> {
         let rules = Rules::new(self.errors, 0, Backoff::fixed(Duration::ZERO));
         let ending = verdict.map_or_else(Verdict::ending, |()| Ending::Succeeded);
-        let fate = match rules.decide(ending, History::default(), 0) {
-            Decision::Complete => Fate::Completed,
-            Decision::Fail => Fate::Failed,
-            Decision::Doubt(_) => Fate::InDoubt,
-            Decision::GiveToPolicy | Decision::Suspend | Decision::RetryAfter(_) => {
-                self.given_back += 1;
-                // A lone worker keeps the order, so no later item may overtake this one.
-                if workers == 1 && self.plan.fate == Fate::Persisted && self.lifecycle.is_some() {
-                    self.stage.halt(Halt::AsPlanned);
-                }
-                return None;
-            }
-        };
-        self.record(ticket.key, fate);
-        Some(fate)
+        match rules.decide(ending, History::default(), 0) {
+            Decision::Complete => Some(Fate::Completed),
+            Decision::Fail => Some(Fate::Failed),
+            Decision::Doubt(_) => Some(Fate::InDoubt),
+            Decision::GiveToPolicy | Decision::Suspend | Decision::RetryAfter(_) => None,
+        }
     }
 
     /// The last worker has gone. Says whether that is a crash, as it is while work may still come.
@@ -232,10 +252,15 @@ impl Run {
         }
     }
 
+    /// Whether the sink has an item, or has one to come.
+    pub(super) fn has_leftovers(&self) -> bool {
+        self.storing.is_some() || self.next_leftover().is_some()
+    }
+
     /// Steps the sequence, as far as the seal.
-    pub(super) fn step(&mut self, now: Instant) -> Action {
+    pub(super) fn step(&mut self, is_recording: impl Fn(&Self) -> bool, now: Instant) -> Action {
         let next = self.keep_time(now);
-        let recording = self.storing.is_some() || self.next_leftover().is_some();
+        let recording = is_recording(self);
         let Some(lifecycle) = &mut self.lifecycle else { return Action::Wait(Deadline::NEVER) };
         self.stage.signal(lifecycle.phase() >= Some(Phase::SignalConsumers), false);
         self.stage.end_drain(self.queued > 0 || self.running > 0);
@@ -274,6 +299,11 @@ impl Run {
         self.stage.intake() == Intake::Sealed
     }
 
+    fn end_attempt(&mut self, ticket: &Ticket, now: Instant) {
+        self.running -= 1;
+        self.pace.learn(now.as_nanos().saturating_sub(ticket.started.as_nanos()));
+    }
+
     fn occupied(&self) -> usize {
         self.running + self.given_back
     }
@@ -290,9 +320,10 @@ impl Run {
 
     fn count(&mut self, fate: Fate, items: usize) {
         self.ledger.record_many(fate, items as u64);
+        let is_replayed = self.idempotent && self.plan.fate == Fate::HandedBack;
         match fate {
             Fate::Unrecorded if items > 0 => self.lower_status(Status::Unrecorded),
-            Fate::InDoubt if self.lifecycle.is_some() && !self.idempotent => {
+            Fate::InDoubt if self.lifecycle.is_some() && !is_replayed => {
                 self.lower_status(Status::InDoubt);
             }
             _ => {}

@@ -6,6 +6,8 @@
 //! 2. Each item that may start has a worker that will look for it, or else all are busy.
 //! 3. During a stop, whatever moves an item wakes the driver.
 
+mod for_stores;
+
 use core::mem;
 use core::task::Waker;
 
@@ -24,12 +26,21 @@ use crate::pure::time::{Deadline, Instant};
 /// The seat of a worker that has yet to ask for an item.
 pub(super) const UNSEATED: usize = usize::MAX;
 
+/// What a sender does when there is no room.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Patience {
+    None,
+    Waits,
+}
+
 /// Small fields come first, where short instructions can reach them.
 #[repr(C)]
 pub(super) struct State<Seats: ?Sized = [Seat]> {
     has_driver: bool,
     /// How many runs have ended, modulo its range.
     ended: u32,
+    /// How many sends have been refused, modulo its range.
+    refused: u32,
     /// The first trigger's reason. One that comes between runs waits here for the next.
     reason: Option<&'static str>,
     wakers: Wakers,
@@ -66,6 +77,7 @@ impl<const WORKERS: usize> State<[Seat; WORKERS]> {
             reason: None,
             has_driver: false,
             ended: 0,
+            refused: 0,
             wakers: Wakers::new(),
             seats: [const { Seat { waker: None, worker: Worker::Absent } }; WORKERS],
         }
@@ -83,9 +95,8 @@ impl Current {
 
 /// For senders and triggers.
 impl State {
-    pub(super) fn admit(&mut self, room: Room, now: Instant) -> Admission {
-        let Some(run) = self.current.run() else { return Admission::Refuse };
-        let admission = run.admit(room, now);
+    pub(super) fn admit(&mut self, room: Room, patience: Patience, now: Instant) -> Admission {
+        let admission = self.count_admission(room, patience, now);
         if admission == Admission::Accept {
             self.offer();
             self.note_move();
@@ -101,6 +112,21 @@ impl State {
             self.wakers.wake_driver();
             self.wakers.wake_waiters();
         }
+    }
+
+    pub(super) fn brown_out(&mut self, now: Instant) {
+        if let Some(run) = self.current.run() {
+            run.brown_out();
+        }
+        self.trigger("a brown-out", u64::MAX, now);
+    }
+
+    pub(super) fn queued(&mut self) -> usize {
+        self.current.run().map_or(0, |run| run.queued())
+    }
+
+    pub(super) fn refused(&self) -> u32 {
+        self.refused
     }
 
     /// The work deadline, once there is one. Between runs it is long past.
@@ -132,6 +158,14 @@ impl State {
         }
     }
 
+    fn count_admission(&mut self, room: Room, patience: Patience, now: Instant) -> Admission {
+        let admission = self.current.run().map_or(Admission::Refuse, |run| run.admit(room, now));
+        if let (Admission::Refuse, _) | (Admission::Wait, Patience::None) = (admission, patience) {
+            self.refused = self.refused.wrapping_add(1);
+        }
+        admission
+    }
+
     /// Wakes one parked worker, if an item may start.
     fn offer(&mut self) {
         if self.current.run().is_some_and(|run| run.may_start(self.seats.len())) {
@@ -153,14 +187,8 @@ impl State {
 /// For workers.
 impl State {
     /// Whether the worker may start the first item. If not, it is parked.
-    ///
-    /// A worker that is [`UNSEATED`] is given a seat first. That panics if none is free.
     pub(super) fn may_start(&mut self, seat: &mut usize, waker: &Waker, now: Instant) -> bool {
-        if *seat == UNSEATED {
-            let free = self.seats.iter().position(|seat| matches!(seat.worker, Worker::Absent));
-            let Some(free) = free else { panic!("the pool has all of its WORKERS already") };
-            *seat = free;
-        }
+        self.find_seat(seat);
         let may_start = self.current.run().is_some_and(|run| {
             run.keep_time(now);
             run.may_start(self.seats.len())
@@ -170,6 +198,15 @@ impl State {
             seat.waker = (!may_start).then(|| waker.clone());
         }
         may_start
+    }
+
+    /// Gives a seat to a worker that is [`UNSEATED`]. Panics if none is free.
+    fn find_seat(&self, seat: &mut usize) {
+        if *seat == UNSEATED {
+            let free = self.seats.iter().position(|seat| matches!(seat.worker, Worker::Absent));
+            let Some(free) = free else { panic!("the pool has all of its WORKERS already") };
+            *seat = free;
+        }
     }
 
     /// `key` is the item's, if the pool has a key function.
@@ -246,7 +283,7 @@ impl State {
             self.finish(seat, Err(Verdict::in_doubt(())), now);
             return Action::Enter(Phase::Cleanup);
         }
-        let action = run.step(now);
+        let action = run.step(Run::has_leftovers, now);
         self.wakers.park_driver(waker);
         if run.next_leftover().is_some() {
             self.wakers.wake_driver();

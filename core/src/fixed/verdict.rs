@@ -92,6 +92,8 @@ impl Verdict {
     }
 
     /// The attempt had no effect. The item goes to the policy at once, as if it had never started.
+    ///
+    /// A [`StoredPool`](super::StoredPool) keeps it in its store until the next run.
     pub const fn interrupted() -> Self {
         Self(Said::Interrupted)
     }

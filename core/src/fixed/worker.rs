@@ -41,7 +41,7 @@ struct Worker<'a, T, C: Clock, const CAPACITY: usize, const WORKERS: usize> {
 
 impl<T, C: Clock, const CAPACITY: usize, const WORKERS: usize> Worker<'_, T, C, CAPACITY, WORKERS> {
     fn start(&mut self, waker: &Waker) -> Poll<T> {
-        let started = self.pool.with(|state, items, now| {
+        let started = self.pool.shell.with(|state, items, now| {
             state.may_start(&mut self.seat, waker, now).then_some(())?;
             let (key, item) = items.pop()?;
             state.start(self.seat, key, now);
@@ -52,7 +52,7 @@ impl<T, C: Clock, const CAPACITY: usize, const WORKERS: usize> Worker<'_, T, C, 
 
     /// Unless it is given back, the item is dropped outside the lock.
     fn finish(&self, mut item: Option<T>, verdict: Result<(), Verdict>) {
-        let ended = self.pool.with(|state, items, now| {
+        let ended = self.pool.shell.with(|state, items, now| {
             let (key, fate) = state.finish(self.seat, verdict, now)?;
             if fate.is_none() {
                 // There is room, since no item starts unless it could be given back.
@@ -71,7 +71,7 @@ impl<T, C: Clock, const CAPACITY: usize, const WORKERS: usize> Drop
 {
     fn drop(&mut self) {
         self.finish(None, Err(Verdict::in_doubt(())));
-        self.pool.with(|state, _, now| state.leave(self.seat, now));
+        self.pool.shell.with(|state, _, now| state.leave(self.seat, now));
     }
 }
 

@@ -8,7 +8,7 @@ use winddown_embassy::fixed::{Budget, Policy, Pool, Report, Settings};
 
 use crate::device::{self, CAPACITY, HOLD_UP, Sample, WORKERS};
 
-const SETTINGS: Settings<Sample> = Settings::new(Budget::new(HOLD_UP))
+const SETTINGS: Settings<Sample, CAPACITY, WORKERS> = Settings::new(Budget::new(HOLD_UP))
     .item_budget(Duration::from_millis(10))
     .store_time(Duration::from_micros(100))
     .key(|sample| sample.0 as u32);

@@ -11,17 +11,20 @@ use core::task::{Context, Poll};
 use core::time::Duration;
 
 use winddown_core::channel::{self, Receiver, Sender};
-use winddown_core::fixed::{Budget, Fate, Policy, Pool, Report, Settings, Status, Verdict as Says};
+use winddown_core::fixed::{Budget, Fate, Policy, Pool, Report, Status, Verdict as Says};
 use winddown_core::{Runtime, Task};
 
 use crate::rig::{GRACE, Rig, RuntimeExt, Shared, VirtualTime};
 use crate::{Failure, Verdict};
 
-pub(super) const SETTINGS: Settings<u64> = within(Budget::new(GRACE));
+/// For the largest pool that a case uses.
+pub(super) type Settings = winddown_core::fixed::Settings<u64, 64, 3>;
+
+pub(super) const SETTINGS: Settings = within(Budget::new(GRACE));
 pub(super) const WHY_ABANDONED: &str = "the case says so";
 
 /// Settings under which items are their own keys.
-pub(super) const fn within(budget: Budget) -> Settings<u64> {
+pub(super) const fn within(budget: Budget) -> Settings {
     Settings::new(budget).key(|item| *item as u32)
 }
 
@@ -83,18 +86,14 @@ impl<const WORKERS: usize, const CAPACITY: usize> Jobs<WORKERS, CAPACITY> {
     }
 
     /// A pool that is running, and has no workers.
-    pub(super) async fn open(
-        rig: &Rig,
-        settings: Settings<u64>,
-        plan: Plan,
-    ) -> Result<Self, Failure> {
+    pub(super) async fn open(rig: &Rig, settings: Settings, plan: Plan) -> Result<Self, Failure> {
         let jobs = Self::new(rig)?;
         jobs.begin(settings, plan).await?;
         Ok(jobs)
     }
 
     /// Begins a run whose sink confirms each item at once.
-    pub(super) async fn begin(&self, settings: Settings<u64>, plan: Plan) -> Verdict {
+    pub(super) async fn begin(&self, settings: Settings, plan: Plan) -> Verdict {
         self.keep(self.begin_with(settings, plan, |_| ready(Ok(()))).await?);
         Ok(())
     }
@@ -102,7 +101,7 @@ impl<const WORKERS: usize, const CAPACITY: usize> Jobs<WORKERS, CAPACITY> {
     /// Begins a run. The items that `sink` confirms go in the rig's log.
     pub(super) async fn begin_with<F: Future<Output = Said> + Send + 'static>(
         &self,
-        settings: Settings<u64>,
+        settings: Settings,
         plan: Plan,
         mut sink: impl FnMut(u64) -> F + Send + 'static,
     ) -> Result<Leash, Failure> {
@@ -116,7 +115,7 @@ impl<const WORKERS: usize, const CAPACITY: usize> Jobs<WORKERS, CAPACITY> {
         Ok(leash)
     }
 
-    fn run_task(&self, settings: Settings<u64>, plan: Plan, mut sink: Code) -> Task {
+    fn run_task(&self, settings: Settings, plan: Plan, mut sink: Code) -> Task {
         let (pool, reports) = (self.share(), self.reports.0.clone());
         let sink = move |item: u64| sink.call(item);
         Box::pin(async move {

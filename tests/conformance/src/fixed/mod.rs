@@ -45,6 +45,7 @@ macro_rules! with_fixed_cases {
                 a_dropped_send_is_not_counted_and_wakes_the_next,
                 nothing_is_refused_during_the_readiness_delay,
                 senders_that_stopped_waiting_do_not_keep_others_out,
+                the_queues_length_and_the_refusals_can_be_read,
             }
             workers on virtual_time {
                 a_close_between_the_flag_check_and_the_wait_is_seen,
@@ -55,6 +56,7 @@ macro_rules! with_fixed_cases {
                 one_item_fails_and_another_is_stuck_during_the_drain,
                 a_stuck_item_that_ends_before_the_seal_is_completed,
                 a_stuck_item_in_an_idempotent_pool_leaves_the_stop_clean,
+                an_idempotent_item_that_nothing_will_replay_leaves_the_stop_in_doubt,
                 a_worker_that_finishes_after_the_report_changes_nothing,
                 a_failure_before_the_trigger_leaves_the_stop_clean,
                 workers_that_are_never_used_are_not_waited_for,
@@ -70,6 +72,8 @@ macro_rules! with_fixed_cases {
                 an_item_handed_back_is_not_a_failure,
                 a_process_that_wakes_late_records_before_it_cleans_up,
                 a_store_time_ends_the_drain_in_time_to_store_the_rest,
+                a_brown_out_stores_the_queue_at_once_whatever_the_policy,
+                failed_items_are_named_and_leave_room_for_those_that_are_lost,
                 a_full_report_still_names_all_that_was_running,
             }
             verdicts on virtual_time {

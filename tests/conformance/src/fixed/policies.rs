@@ -5,9 +5,9 @@ use alloc::vec::Vec;
 use core::future::{pending, ready};
 use core::time::Duration;
 
-use winddown_core::fixed::{Fate, Report, Settings, Status};
+use winddown_core::fixed::{Fate, Report, Status};
 
-use super::jobs::{DRAIN, Jobs, PERSIST, Plan, ReportExt, SETTINGS, Said};
+use super::jobs::{DRAIN, Jobs, PERSIST, Plan, ReportExt, SETTINGS, Said, Settings};
 use super::jobs::{error_if, scripted, timed};
 use crate::rig::{AT_ONCE, FOREVER, Rig, SETTLE_DEADLINE, WORK_DEADLINE, millis, secs};
 use crate::{Failure, Verdict};
@@ -28,7 +28,7 @@ pub(super) async fn a_drain_without_time_leaves_the_rest_to_the_policy(rig: Rig)
 /// Checks for each fate of leftovers that of twelve items the first `completed` ran, and the rest met it.
 async fn split_twelve(
     rig: &Rig,
-    (settings, plan): (Settings<u64>, fn(Fate) -> Plan),
+    (settings, plan): (Settings, fn(Fate) -> Plan),
     each: Duration,
     completed: u64,
     ending: (Status, Duration),
@@ -145,6 +145,42 @@ pub(super) async fn a_store_time_ends_the_drain_in_time_to_store_the_rest(rig: R
         check_eq!(report.counts(), counts);
         check_eq!(rig.sunk.take().len() as u64, report.ledger.persisted);
     }
+    Ok(())
+}
+
+pub(super) async fn a_brown_out_stores_the_queue_at_once_whatever_the_policy(rig: Rig) -> Verdict {
+    let settings = SETTINGS.hold_up(millis(1600));
+    for has_begun in [false, true] {
+        let jobs = Jobs::<2>::open(&rig, settings, DRAIN).await?;
+        jobs.staff(timed(&rig, |item| if item == 0 { secs(1) } else { FOREVER }))?;
+        jobs.load(0..5).await?;
+        if has_begun {
+            jobs.trigger("going to sleep");
+            rig.rest().await;
+        }
+
+        jobs.brown_out();
+        rig.rest().await;
+        check_eq!(rig.sunk.take(), [2, 3, 4]);
+        let report = jobs.report().await?;
+        check_eq!(report.counts(), "5 accepted, 1 completed, 3 persisted, 1 in_doubt");
+        check_eq!(report.elapsed(), millis(1200));
+    }
+    Ok(())
+}
+
+pub(super) async fn failed_items_are_named_and_leave_room_for_those_that_are_lost(
+    rig: Rig,
+) -> Verdict {
+    let jobs = Jobs::<1>::new(&rig)?;
+    let _run = jobs.begin_with(SETTINGS, PERSIST, |_| ready(error_if(true))).await?;
+    jobs.staff(scripted(&rig, |item| (if item < 20 { AT_ONCE } else { secs(1) }, error_if(true))))?;
+    jobs.load(0..23).await?;
+
+    let report = jobs.stop().await?;
+    check_eq!(report.named(Fate::Failed), (0..8).collect::<Vec<_>>());
+    check_eq!(report.named(Fate::Unrecorded), [21, 22]);
+    check!(report.to_string().ends_with("failed: 0, 1, 2, 3, 4, 5, 6, 7 and 13 more"), "{report}");
     Ok(())
 }
 

@@ -123,3 +123,22 @@ pub(super) async fn senders_that_stopped_waiting_do_not_keep_others_out(rig: Rig
     check_eq!(rig.started.in_order(), [0, 1, 2]);
     Ok(())
 }
+
+pub(super) async fn the_queues_length_and_the_refusals_can_be_read(rig: Rig) -> Verdict {
+    let jobs = Jobs::<1, 2>::new(&rig)?;
+    check_eq!(jobs.try_send(0), Err(SendError::Closed(0)));
+    jobs.begin(SETTINGS, DRAIN).await?;
+    jobs.load(0..2).await?;
+    check_eq!(jobs.try_send(2), Err(SendError::Full(2)));
+    check_eq!((jobs.queued(), jobs.refused()), (2, 2));
+
+    // A send that only waits for room is not refused.
+    jobs.staff(timed(&rig, |_| secs(1)))?;
+    jobs.load(2..5).await?;
+    check_eq!((jobs.queued(), jobs.refused()), (2, 2));
+
+    check_eq!(jobs.stop().await?.counts(), "5 accepted, 5 completed");
+    check_eq!(jobs.send(5).await, Err(SendError::Closed(5)));
+    check_eq!((jobs.queued(), jobs.refused()), (0, 3));
+    Ok(())
+}

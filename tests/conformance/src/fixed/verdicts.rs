@@ -1,8 +1,8 @@
 //! What a handler says of an attempt: in doubt, failed or interrupted.
 
-use winddown_core::fixed::{Fate, Report, Settings, Status, Verdict as Says};
+use winddown_core::fixed::{Fate, Report, Status, Verdict as Says};
 
-use super::jobs::{DRAIN, Jobs, PERSIST, Plan, ReportExt, SETTINGS, Said, scripted};
+use super::jobs::{DRAIN, Jobs, PERSIST, Plan, ReportExt, SETTINGS, Said, Settings, scripted};
 use crate::rig::{AT_ONCE, Rig, secs};
 use crate::{Failure, Verdict};
 
@@ -14,7 +14,7 @@ fn charge(item: u64) -> Said {
     step(2, "declined").map_err(Says::failed)
 }
 
-async fn drain_four_charges(rig: &Rig, settings: Settings<u64>) -> Result<Report, Failure> {
+async fn drain_four_charges(rig: &Rig, settings: Settings) -> Result<Report, Failure> {
     let jobs = Jobs::<1>::open(rig, settings, DRAIN).await?;
     jobs.staff(scripted(rig, |item| (secs(1), charge(item))))?;
     jobs.load(0..4).await?;

@@ -120,12 +120,23 @@ pub(super) async fn a_stuck_item_that_ends_before_the_seal_is_completed(rig: Rig
 }
 
 pub(super) async fn a_stuck_item_in_an_idempotent_pool_leaves_the_stop_clean(rig: Rig) -> Verdict {
-    let jobs = Jobs::<1>::open(&rig, SETTINGS.idempotent(true), DRAIN).await?;
+    stop_with_a_stuck_idempotent_item(&rig, Fate::HandedBack, Status::Clean).await
+}
+
+pub(super) async fn an_idempotent_item_that_nothing_will_replay_leaves_the_stop_in_doubt(
+    rig: Rig,
+) -> Verdict {
+    stop_with_a_stuck_idempotent_item(&rig, Fate::Persisted, Status::InDoubt).await?;
+    stop_with_a_stuck_idempotent_item(&rig, Fate::Abandoned, Status::InDoubt).await
+}
+
+async fn stop_with_a_stuck_idempotent_item(rig: &Rig, leftovers: Fate, status: Status) -> Verdict {
+    let jobs = Jobs::<1>::open(rig, SETTINGS.idempotent(true), Plan::DrainThen(leftovers)).await?;
     jobs.staff(|_| pending())?;
     jobs.load(0..1).await?;
 
     let report = jobs.stop().await?;
-    check_eq!(report.ending(), (Status::Clean, WORK_DEADLINE));
+    check_eq!(report.ending(), (status, WORK_DEADLINE));
     check_eq!(report.named(Fate::InDoubt), [0]);
     check!(rig.sunk.in_order().is_empty());
     Ok(())

@@ -15,7 +15,7 @@ use winddown_firmware::board::masking::longest_during;
 use winddown_firmware::device::{HOLD_UP, WORKERS};
 
 /// With no item budget, the pool has to learn one under its lock.
-const SETTINGS: Settings<u32> =
+const SETTINGS: Settings<u32, 1024, WORKERS> =
     Settings::new(Budget::new(HOLD_UP)).store_time(Duration::from_micros(1)).key(|item| *item);
 
 static POOL: Pool<u32, 1024, WORKERS> = Pool::new(EmbassyClock);
@@ -47,7 +47,9 @@ async fn stop(queued: u32, policy: Policy<impl AsyncFnMut(u32)>) {
         Timer::after_millis(14).await;
         POOL.trigger("going to sleep");
         Timer::after_millis(5).await;
-        POOL.trigger_within("power failing", Duration::from_millis(40));
+        POOL.trigger_within("preempted", Duration::from_millis(40));
+        Timer::after_millis(5).await;
+        POOL.brown_out();
     };
     let Either::First((report, ())) =
         select(embassy_futures::join::join(run, power), workers).await;

@@ -12,7 +12,7 @@ use winddown_rtic_firmware::clock::Rtic;
 
 const STOPS: u32 = 100;
 const GRACE: Duration = Duration::from_millis(20);
-const SETTINGS: Settings<u32> = Settings::new(Budget::new(GRACE))
+const SETTINGS: Settings<u32, 32, 2> = Settings::new(Budget::new(GRACE))
     .item_budget(Duration::from_millis(3))
     .store_time(Duration::from_micros(100));
 
