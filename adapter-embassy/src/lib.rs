@@ -35,6 +35,7 @@
 //! | feature | gives |
 //! |---|---|
 //! | none | [`fixed::Pool`], whose capacity and workers are set at compile time |
+//! | `flash` | also `flash::FlashStore`, which carries the items of a [`fixed::StoredPool`] through a reboot |
 //! | `alloc` | also `Shutdown`, and with it the pool that servers use, sources, tasks and hooks |
 //! | `portable-atomic` | `alloc`, on a processor with no compare-and-swap |
 //! | `defmt` | `Format` for reports and errors, and a log |
@@ -64,8 +65,17 @@ pub mod fixed {
     /// Its methods are those of [`winddown_core::fixed::Pool`].
     pub type Pool<T, const CAPACITY: usize, const WORKERS: usize> =
         winddown_core::fixed::Pool<T, crate::EmbassyClock, CAPACITY, WORKERS>;
+
+    /// A pool whose queue is in a store, on Embassy's clock. `CAPACITY` items can wait to be stored.
+    ///
+    /// Its methods are those of [`winddown_core::fixed::StoredPool`].
+    pub type StoredPool<T, const CAPACITY: usize, const WORKERS: usize> =
+        winddown_core::fixed::StoredPool<T, crate::EmbassyClock, CAPACITY, WORKERS>;
 }
 
-#[cfg(all(doctest, feature = "alloc"))]
+#[cfg(feature = "flash")]
+pub use winddown_flash as flash;
+
+#[cfg(all(doctest, feature = "alloc", feature = "flash"))]
 #[doc = concat!(include_str!("../../docs/porting.md"), include_str!("../../docs/embedded.md"))]
 struct Pages;

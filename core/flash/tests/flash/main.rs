@@ -1,0 +1,11 @@
+//! A pool and its store, on a simulated chip and in virtual time.
+
+mod bad_chips;
+mod chip;
+mod device;
+mod format;
+mod power_cuts;
+mod reboots;
+mod room;
+mod stops;
+mod time;
