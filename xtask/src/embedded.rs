@@ -66,8 +66,8 @@ pub(crate) fn run(args: Args) -> Result<()> {
     println!("\n== The sensor logger with no heap");
     print_remarks(&boot(&toolchain, "fixed-logger", "panic-message")?);
 
-    println!("\n== The NOR flash example, with its power cut");
-    print_remarks(&boot(&toolchain, "nor-flash", "panic-message")?);
+    println!("\n== A pool with a store in flash, through 300 resets");
+    print_remarks(&boot(&toolchain, "resets", "panic-message")?);
 
     println!("\n== defmt");
     let lines = log::compare(&boot(&toolchain, "log", "heap,log,panic-message")?)?;
@@ -78,6 +78,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
     println!("\n== Size");
     size::check(&toolchain, size::Pool::Heap)?;
     size::check(&toolchain, size::Pool::Fixed)?;
+    size::check(&toolchain, size::Pool::Stored)?;
 
     if args.all {
         println!("\n== The quick start, outside the checkout");

@@ -1,4 +1,4 @@
-//! A sensor logger that stops in good order before each sleep. It links no allocator.
+//! A sensor logger whose samples outlive a power failure. It links no allocator.
 
 #![no_std]
 #![no_main]
@@ -11,14 +11,15 @@ use embassy_executor::Spawner;
 use embassy_time::Timer;
 use semihosting::println;
 use winddown_embassy::EmbassyClock;
-use winddown_embassy::fixed::{Budget, Policy, Pool, Settings};
+use winddown_embassy::fixed::{Budget, StoredPool, StoredSettings};
+use winddown_embassy::flash::FlashStore;
 
-/// Room for 32 samples and 3 workers.
-static SAMPLES: Pool<u32, 32, 3> = Pool::new(EmbassyClock);
+/// 32 samples can wait in RAM to be stored, and there are 3 workers.
+static SAMPLES: StoredPool<u32, 32, 3> = StoredPool::new(EmbassyClock);
 
-const SETTINGS: Settings<u32> = Settings::new(Budget::new(Duration::from_millis(50)))
-    .item_budget(Duration::from_millis(10))
-    .store_time(Duration::from_millis(1));
+/// A stop has 50 ms, and the flash stores a sample within 1 ms.
+const SETTINGS: StoredSettings<u32, 32, 3> =
+    StoredSettings::new(Budget::new(Duration::from_millis(50)), Duration::from_millis(1));
 
 #[embassy_executor::task(pool_size = 3)]
 async fn worker() {
@@ -31,7 +32,7 @@ async fn sensor() {
         // An interrupt handler may make both of these calls.
         _ = SAMPLES.try_send(sample);
         if sample % 100 == 60 {
-            SAMPLES.trigger("going to sleep");
+            SAMPLES.brown_out();
         }
         Timer::after_millis(2).await;
     }
@@ -39,15 +40,15 @@ async fn sensor() {
 
 #[embassy_executor::main]
 async fn main(spawner: Spawner) {
-    let mut flash = board::init();
+    let mut store = FlashStore::open(board::init(), board::REGION).await.unwrap();
     for _ in 0..3 {
         spawner.spawn(worker().unwrap());
     }
     spawner.spawn(sensor().unwrap());
 
     for _ in 0..2 {
-        let policy = Policy::drain().then_persist(async |sample| flash.write(sample).await);
-        println!("{}", SAMPLES.run(&SETTINGS, policy).await);
+        let on_doubt = |sample| println!("sample {sample} may or may not have been sent");
+        println!("{}", SAMPLES.run(&SETTINGS, &mut store, on_doubt).await);
     }
     semihosting::process::exit(0)
 }

@@ -34,7 +34,8 @@ pub static RADIO: Tally = Tally::new();
 pub static FLASH: Tally = Tally::new();
 
 /// One reading, numbered from the start of sampling.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
 pub struct Sample(pub usize);
 
 /// A second type of item.
@@ -85,6 +86,11 @@ pub fn store(sample: Sample) {
     FLASH.add(sample);
 }
 
+/// Tells someone of a sample that may or may not have been sent.
+pub fn flag(sample: Sample) {
+    core::hint::black_box(sample);
+}
+
 /// Sends an alarm over the radio.
 pub async fn raise(alarm: Alarm) {
     embassy_time::Timer::after_millis(TRANSMIT_MILLIS).await;
@@ -94,6 +100,16 @@ pub async fn raise(alarm: Alarm) {
 /// Writes an alarm to flash.
 pub fn store_alarm(alarm: Alarm) {
     core::hint::black_box(alarm);
+}
+
+/// A serial port.
+pub struct Uart;
+
+impl core::fmt::Write for Uart {
+    fn write_str(&mut self, text: &str) -> core::fmt::Result {
+        core::hint::black_box(text);
+        Ok(())
+    }
 }
 
 /// The accepted samples that reached neither the radio nor flash.

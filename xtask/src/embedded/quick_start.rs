@@ -10,7 +10,7 @@ use wait_timeout::ChildExt;
 use super::toolchain::{Toolchain, firmware_folder};
 use crate::shell;
 
-const PACKAGES: [&str; 2] = ["winddown-core", "winddown-embassy"];
+const PACKAGES: [&str; 3] = ["winddown-core", "winddown-flash", "winddown-embassy"];
 const PATIENCE: Duration = Duration::from_secs(120);
 
 pub(super) fn check(toolchain: &Toolchain) -> Result<()> {
@@ -49,7 +49,8 @@ pub(super) fn check(toolchain: &Toolchain) -> Result<()> {
     let log = fs::read_to_string(log)?;
     print!("{log}");
     ensure!(status.is_some_and(|status| status.success()), "it ended with {status:?}");
-    let is_accounted = |line: &&str| line.contains("over_budget") && line.ends_with(" persisted");
+    let is_accounted =
+        |line: &&str| line.contains("brown-out: clean") && line.ends_with(" persisted");
     ensure!(log.lines().filter(is_accounted).count() == 2, "two stops should have stored the rest");
     Ok(())
 }

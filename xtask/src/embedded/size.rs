@@ -17,6 +17,8 @@ type Sizes = [i64; 4];
 pub(super) enum Pool {
     /// The pool with no heap
     Fixed,
+    /// The pool with no heap and a store in flash
+    Stored,
     /// The pool with a heap
     Heap,
 }
@@ -32,10 +34,17 @@ struct Costs {
 
 /// Prints what `pool` costs, and fails if that is past one of its limits.
 pub(super) fn check(toolchain: &Toolchain, pool: Pool) -> Result<()> {
-    let costs = measure(toolchain, pool)?;
     match pool {
-        Pool::Fixed => hold(&fixed_limits(&costs)),
-        Pool::Heap => hold(&heap_limits(&costs)?),
+        Pool::Fixed => {
+            let (costs, whole) = measure(toolchain, "the pool with no heap", "fixed", "")?;
+            hold(&fixed_limits(&costs))?;
+            let line = sizes(toolchain, "fixed", "report-line")?[FLASH] - whole[FLASH];
+            hold(&[("bytes of flash for the report as text", line, 1500)])
+        }
+        Pool::Stored => hold(&stored_limits(toolchain)?),
+        Pool::Heap => {
+            hold(&heap_limits(&measure(toolchain, "the pool with a heap", "pool", "heap")?.0)?)
+        }
     }
 }
 
@@ -70,31 +79,29 @@ fn hold(limits: &[Limit]) -> Result<()> {
     Ok(())
 }
 
-fn measure(toolchain: &Toolchain, pool: Pool) -> Result<Costs> {
-    let (name, image, features) = match pool {
-        Pool::Fixed => ("the pool with no heap", "fixed", ""),
-        Pool::Heap => ("the pool with a heap", "pool", "heap"),
-    };
-    let sizes = |image: &str, feature: &str| -> Result<Sizes> {
-        let log = boot(toolchain, &format!("size-{image}"), &format!("{feature},{features}"))?;
-        let mut sizes = [0; 4];
-        for (size, column) in sizes.iter_mut().zip(COLUMNS) {
-            *size = figure(&log, &format!("bytes of {column}: "))?;
-        }
-        Ok(sizes)
-    };
-    let row = |name: &str, cells: [String; 4]| {
-        println!("{name:<32}{}", cells.map(|cell| format!("{cell:>9}")).concat());
-    };
-    let difference = |name: &str, with: Sizes, without: Sizes| {
-        let added: Sizes = std::array::from_fn(|column| with[column] - without[column]);
-        row(name, added.map(|bytes| format!("{bytes:+}")));
-        added
-    };
+/// The firmware without winddown has the same chip's driver.
+fn stored_limits(toolchain: &Toolchain) -> Result<[Limit; 3]> {
+    let baseline = sizes(toolchain, "baseline", "chip")?;
+    print_head("the pool with a store", baseline);
+    let added = difference("  winddown adds", sizes(toolchain, "stored", "")?, baseline);
+    let log = boot(toolchain, "masked-stored", "masked-time")?;
+    Ok([
+        ("bytes of flash", added[FLASH], 14_000),
+        ("bytes of RAM beyond the items", added[STATICS], 1600),
+        ("instructions with interrupts masked", figure(&log, "instructions masked at 32: ")?, 1000),
+    ])
+}
 
-    row(name, COLUMNS.map(String::from));
+/// Gives the sizes of the whole image too.
+fn measure(
+    toolchain: &Toolchain,
+    name: &str,
+    image: &str,
+    features: &str,
+) -> Result<(Costs, Sizes)> {
+    let sizes = |image, feature| sizes(toolchain, image, &format!("{feature},{features}"));
     let (baseline, quiet) = (sizes("baseline", "")?, sizes(image, "")?);
-    row("  without winddown", baseline.map(|bytes| bytes.to_string()));
+    print_head(name, baseline);
     let added = difference("  winddown adds", quiet, baseline);
     difference("  its defmt log adds", sizes(image, "log")?, quiet);
     let second_type = difference("  a second item type adds", sizes(image, "second-type")?, quiet);
@@ -103,7 +110,33 @@ fn measure(toolchain: &Toolchain, pool: Pool) -> Result<Costs> {
     let masked = |queued: u32| figure(&log, &format!("instructions masked at {queued}: "));
     let (short, long) = (masked(32)?, masked(1024)?);
     println!("  masks interrupts for {short} instructions at 32 queued, and {long} at 1,024");
-    Ok(Costs { added, second_type, masked: [short, long], masked_at_4096: masked(4096).ok() })
+    let masked_at_4096 = masked(4096).ok();
+    Ok((Costs { added, second_type, masked: [short, long], masked_at_4096 }, quiet))
+}
+
+fn sizes(toolchain: &Toolchain, image: &str, features: &str) -> Result<Sizes> {
+    let log = boot(toolchain, &format!("size-{image}"), features)?;
+    let mut sizes = [0; 4];
+    for (size, column) in sizes.iter_mut().zip(COLUMNS) {
+        *size = figure(&log, &format!("bytes of {column}: "))?;
+    }
+    Ok(sizes)
+}
+
+fn print_head(name: &str, baseline: Sizes) {
+    print_row(name, COLUMNS.map(String::from));
+    print_row("  without winddown", baseline.map(|bytes| bytes.to_string()));
+}
+
+/// Prints it too.
+fn difference(name: &str, with: Sizes, without: Sizes) -> Sizes {
+    let added: Sizes = std::array::from_fn(|column| with[column] - without[column]);
+    print_row(name, added.map(|bytes| format!("{bytes:+}")));
+    added
+}
+
+fn print_row(name: &str, cells: [String; 4]) {
+    println!("{name:<32}{}", cells.map(|cell| format!("{cell:>9}")).concat());
 }
 
 fn figure(log: &str, label: &str) -> Result<i64> {

@@ -20,6 +20,9 @@ async fn run(spawner: Spawner) {
     #[cfg(feature = "heap")]
     drop(core::hint::black_box(alloc::boxed::Box::new(0_u8)));
 
+    #[cfg(feature = "chip")]
+    use_the_chip().await;
+
     for _ in 0..WORKERS {
         spawner.spawn(work().unwrap());
     }
@@ -33,4 +36,18 @@ async fn work() {
     loop {
         device::transmit(QUEUE.receive().await).await;
     }
+}
+
+/// Keeps the linker from leaving the driver out.
+#[cfg(feature = "chip")]
+async fn use_the_chip() {
+    use core::hint::black_box;
+
+    use embedded_storage_async::nor_flash::{NorFlash, ReadNorFlash};
+    use winddown_firmware::board::flash::Flash;
+
+    let (mut flash, mut word) = (Flash::blank(), [0; 4]);
+    _ = flash.erase(black_box(0), black_box(4096)).await;
+    _ = flash.write(black_box(0), black_box(&word)).await;
+    _ = flash.read(black_box(0), black_box(&mut word)).await;
 }

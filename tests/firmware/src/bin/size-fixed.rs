@@ -12,7 +12,10 @@ async fn run(spawner: Spawner) {
     start_workers(spawner);
     #[cfg(feature = "second-type")]
     alarms::start(spawner);
-    core::hint::black_box(&log_until_power_fails(300).await);
+    let report = log_until_power_fails(300).await;
+    #[cfg(feature = "report-line")]
+    report.write_to(&mut winddown_firmware::device::Uart).unwrap_or_default();
+    core::hint::black_box(&report);
 }
 
 #[cfg(feature = "second-type")]

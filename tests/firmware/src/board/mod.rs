@@ -1,6 +1,7 @@
 //! QEMU's mps2-an385: what a vendor's HAL would supply. Nothing here knows about winddown.
 
 mod executor;
+pub mod flash;
 #[cfg(feature = "heap")]
 pub mod heap;
 pub mod masking;
@@ -41,6 +42,9 @@ pub fn power_off() -> ! {
     defmt::println!("bytes of stack: {=usize}", peak_stack());
     semihosting::process::exit(0)
 }
+
+/// Memory that a reset leaves alone, since it lies past the RAM that the linker knows of.
+const KEPT_MEMORY: usize = 0x2010_0000;
 
 /// The stack is painted at reset, so the lowest word that has changed marks its peak.
 fn peak_stack() -> usize {
