@@ -8,31 +8,25 @@ use crate::pure::time::Instant;
 
 impl Run {
     /// Accepts the items that earlier runs left in the store.
-    pub(in crate::fixed) fn resume(&mut self, items: usize) {
+    pub(crate) fn resume(&mut self, items: usize) {
         self.ledger.accepted += items as u64;
         self.queued += items;
     }
 
     /// Leaves the first queued items in the store, for a later run.
-    pub(in crate::fixed) fn leave_stored(&mut self, items: usize) {
+    pub(crate) fn leave_stored(&mut self, items: usize) {
         self.queued -= items;
         self.count(Fate::Persisted, items);
     }
 
     /// Gives the first queued item a fate without starting it.
-    pub(in crate::fixed) fn lose(&mut self, key: Option<u32>, fate: Fate) {
+    pub(crate) fn lose(&mut self, key: Option<u32>, fate: Fate) {
         let key = self.dequeue(key);
         self.record(key, fate);
     }
 
     /// Gives an item that was started its fate. `is_kept` says whether the store still has it.
-    pub(in crate::fixed) fn settle(
-        &mut self,
-        ticket: &Ticket,
-        fate: Fate,
-        is_kept: bool,
-        now: Instant,
-    ) {
+    pub(crate) fn settle(&mut self, ticket: &Ticket, fate: Fate, is_kept: bool, now: Instant) {
         let status = self.status;
         self.end_attempt(ticket, now);
         self.record(ticket.key, fate);
@@ -42,19 +36,19 @@ impl Run {
         }
     }
 
-    pub(in crate::fixed) fn is_idempotent(&self) -> bool {
+    pub(crate) fn is_idempotent(&self) -> bool {
         self.idempotent
     }
 
-    pub(in crate::fixed) fn is_stopping(&self) -> bool {
+    pub(crate) fn is_stopping(&self) -> bool {
         self.lifecycle.is_some()
     }
 
-    pub(in crate::fixed) fn end_drain(&mut self) {
+    pub(crate) fn end_drain(&mut self) {
         self.stage.halt(Halt::CutShort);
     }
 
-    pub(in crate::fixed) fn crash(&mut self) {
+    pub(crate) fn crash(&mut self) {
         self.lower_status(Status::Crashed);
     }
 }

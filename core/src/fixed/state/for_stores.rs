@@ -10,11 +10,11 @@ use crate::pure::pool::stage::{Admission, Room};
 use crate::pure::time::Instant;
 
 impl State {
-    pub(in crate::fixed) fn run(&mut self) -> Option<&mut Run> {
+    pub(crate) fn run(&mut self) -> Option<&mut Run> {
         self.current.run()
     }
 
-    pub(in crate::fixed) fn admit_for_store(
+    pub(crate) fn admit_for_store(
         &mut self,
         room: Room,
         patience: Patience,
@@ -27,7 +27,7 @@ impl State {
         admission
     }
 
-    pub(in crate::fixed) fn park_worker(&mut self, seat: &mut usize, waker: &Waker) {
+    pub(crate) fn park_worker(&mut self, seat: &mut usize, waker: &Waker) {
         self.find_seat(seat);
         if let Some(seat) = self.seats.get_mut(*seat) {
             *seat = Seat { waker: Some(waker.clone()), worker: Worker::Idle };
@@ -35,7 +35,7 @@ impl State {
     }
 
     /// One turn of the driver. `Finish` means that the run is sealed.
-    pub(in crate::fixed) fn turn_for_store(&mut self, is_storing: bool, now: Instant) -> Action {
+    pub(crate) fn turn_for_store(&mut self, is_storing: bool, now: Instant) -> Action {
         let Some(run) = self.current.run().filter(|run| !run.is_sealed()) else {
             return Action::Finish;
         };
