@@ -132,7 +132,9 @@ fn live<const WORD: usize>(device: &Device<WORD>, kind: Kind) {
         _ => Radio::Sends(millis(0)),
     };
     session(&mixed, many, false);
-    for _ in 0..if kind == Kind::NotDurable { 16 } else { 2 } {
+    // A pool that is not durable needs many stops to erase every sector.
+    let has_gone_round = || !device.cells.borrow().erases.contains(&0);
+    for _ in (0..100).take_while(|&stops| stops < 2 || !has_gone_round()) {
         session(
             &|id| if id % 2 == 0 { Radio::IsDown } else { Radio::Sends(millis(5)) },
             few,
