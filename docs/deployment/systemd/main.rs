@@ -14,7 +14,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let grace = env::var("GRACE_SECONDS")?.parse()?;
     let shutdown = Shutdown::builder(Duration::from_secs(grace))
         // The time that a client who has just connected has to send its request.
-        .readiness_delay(Duration::from_secs(1))
+        .readiness_delay(Duration::from_secs(2))
         .install()?;
     let listener = UntilTriggered(TcpListener::from_std(socket)?, shutdown.handle());
 

@@ -7,14 +7,16 @@ start_docker() {
   systemctl start docker
 }
 
-# Usage: pack PROGRAM... Prints a tar file of those, and of the libraries that they and `payments` need.
-pack() {
+# Usage: make_image TAG INSTRUCTION PROGRAM...
+# The image has those programs, and the libraries that they and `payments` need.
+make_image() {
   local libraries
-  mapfile -t libraries < <(ldd "$@" ./payments | grep --only-matching '\s/lib[^ ]*' | tr -d ' \t' | sort -u)
-  tar --create --dereference --hard-dereference "$@" "${libraries[@]}" 2>/dev/null
+  mapfile -t libraries < <(ldd "${@:3}" ./payments | grep --only-matching '\s/lib[^ ]*' | tr -d ' \t' | sort -u)
+  tar --create --dereference --hard-dereference "${@:3}" "${libraries[@]}" 2>/dev/null |
+    docker import --change="ENV PATH=/usr/local/bin:/usr/sbin:/usr/bin:/bin" --change="$2" - "$1" >/dev/null
 }
 
 # The guest's own shell and `install` stand in for the image that the Dockerfile starts from.
 import_base_image() {
-  pack /bin/sh /usr/bin/install | docker import - "$(sed -n 's/^FROM //p' Dockerfile)" >/dev/null
+  make_image "$(sed -n 's/^FROM //p' Dockerfile)" 'CMD ["sh"]' /bin/sh /usr/bin/install
 }

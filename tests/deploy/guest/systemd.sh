@@ -6,7 +6,7 @@ source ./service.sh
 property() { systemctl show --value --property="$1" "${2:-payments}"; }
 
 service_start() { systemctl start payments; }
-service_stop() { systemctl stop payments; }
+service_stop() { systemctl stop --no-warn payments; }
 service_pid() { property MainPID; }
 service_restarts() { property NRestarts; }
 service_exit_code() { property ExecMainStatus; }
@@ -46,7 +46,7 @@ order=$(($(property ActiveExitTimestampMonotonic network.target) >= $(property I
 expect "network.target stops only after the unit has" 1 $order
 
 # A journal of its own, so that the audit finds nothing from the kill above.
-systemctl clean --what=state payments.service
+rm /var/lib/payments/*
 printf '%s\n' '[Service]' 'Environment=PROVIDER=127.0.0.1:9000' >/etc/systemd/system/payments.service.d/provider.conf
 systemctl daemon-reload
 began=@$EPOCHSECONDS

@@ -6,5 +6,7 @@ enableServer: false
 authentication: { webhook: { enabled: false } }
 authorization: { mode: AlwaysAllow }
 # These spare the emulated processor, and allow for it.
+cgroupsPerQOS: false
+enforceNodeAllocatable: []
 localStorageCapacityIsolation: false
 runtimeRequestTimeout: 10m

@@ -9,10 +9,11 @@ use anyhow::{Context, Result, ensure};
 
 use crate::support::{copy, in_checkout, run, serve};
 
-/// Mounts the second disk, and runs a script in place of a login. Debian's own AppArmor profiles
-/// are slow to load, and Docker loads the one that it needs.
+/// Mounts the second disk, and runs a script in place of a login. The kernel's hardening and
+/// Debian's own AppArmor profiles are slow under emulation. Docker loads the profile that it needs.
 const KERNEL_ARGUMENTS: &str = "root=/dev/vda rw console=ttyS0 quiet loglevel=1 panic=-1 \
-    net.ifnames=0 systemd.show_status=no systemd.default_timeout_start_sec=600 \
+    mitigations=off init_on_alloc=0 tsc=reliable net.ifnames=0 \
+    systemd.show_status=no systemd.default_timeout_start_sec=600 \
     systemd.default_device_timeout_sec=600 systemd.mask=apparmor.service \
     systemd.mount-extra=/dev/vdb:/mnt:ext4:ro \
     systemd.run_success_action=poweroff-force systemd.run_failure_action=poweroff-force";
@@ -71,7 +72,7 @@ impl<'a> Disk<'a> {
         let script = format!(r#"systemd.run="/mnt/check.sh {}""#, self.platform);
         let mut qemu = Command::new("qemu-system-x86_64");
         qemu.current_dir(env::var_os("GUEST").context("GUEST names no folder")?)
-            .args(["-accel", "tcg", "-smp", "2", "-m", "2G", "-nodefaults", "-display", "none"])
+            .args(["-accel", "tcg", "-m", "2G", "-nodefaults", "-display", "none"])
             .args(["-serial", "stdio", "-no-reboot", "-snapshot"])
             .args(["-kernel", "vmlinuz", "-initrd", "initrd.img"])
             .args(["-append", &format!("{KERNEL_ARGUMENTS} {script}")])

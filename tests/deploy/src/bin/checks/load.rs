@@ -87,8 +87,11 @@ impl Shared {
         wait_until(&format!("{id} is acknowledged"), || {
             let request = agent.post(&self.url).content_type("application/json");
             let answer = request.send(format!(r#"{{"id": "{id}"}}"#));
-            let note = |error: &_| self.failures.lock().unwrap().push(format!("{id}: {error}"));
-            Ok(answer.inspect_err(note).is_ok())
+            if let Err(error) = &answer {
+                self.failures.lock().unwrap().push(format!("{id}: {error}"));
+                thread::sleep(self.pause);
+            }
+            Ok(answer.is_ok())
         })
     }
 }

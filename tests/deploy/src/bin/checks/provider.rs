@@ -14,8 +14,22 @@ pub struct Provider(Arc<Mutex<Books>>);
 struct Books {
     /// How many times each id was charged.
     charges: BTreeMap<String, u32>,
-    /// For each pod that is not being answered, the ids that it waits on and their connections.
-    held: BTreeMap<String, Vec<(String, TcpStream)>>,
+    /// The pods that are not being answered.
+    held: BTreeMap<String, Held>,
+}
+
+/// When a charge that is not answered ends.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Until {
+    /// Once its pod has been stopping for longer than the readiness delay.
+    Stop,
+    Never,
+}
+
+struct Held {
+    until: Until,
+    /// Each id that the pod waits on, with its connection.
+    callers: Vec<(String, TcpStream)>,
 }
 
 impl Provider {
@@ -37,28 +51,31 @@ impl Provider {
     }
 
     /// From now on, makes the charges that `pod` asks for and does not tell it so.
-    pub fn hold(&self, pod: &str) {
-        self.books().held.entry(pod.into()).or_default();
+    pub fn hold(&self, pod: &str, until: Until) {
+        self.books().held.insert(pod.into(), Held { until, callers: Vec::new() });
     }
 
     pub fn held(&self, pod: &str) -> BTreeSet<String> {
-        self.books().held.get(pod).into_iter().flatten().map(|(id, _)| id.clone()).collect()
+        self.books().held[pod].callers.iter().map(|(id, _)| id.clone()).collect()
     }
 
     /// Whether `pod` has closed every connection that it was waiting on.
     pub fn has_hung_up(&self, pod: &str) -> bool {
-        self.books().held[pod].iter().all(|(_, caller)| {
+        self.books().held[pod].callers.iter().all(|(_, caller)| {
             let peeked = caller.set_nonblocking(true).and_then(|()| caller.peek(&mut [0]));
             !peeked.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
         })
     }
 
-    pub fn release(&self, pod: &str) -> io::Result<()> {
+    pub fn release(&self, pod: &str) {
         let held = self.books().held.remove(pod);
-        held.into_iter().flatten().try_for_each(|(_, caller)| answer(caller))
+        for (_, mut caller) in held.into_iter().flat_map(|held| held.callers) {
+            // The pod may have ended.
+            let _ = caller.write_all(&[shop::DONE]);
+        }
     }
 
-    fn charge(&self, caller: TcpStream, latency: Duration) -> io::Result<()> {
+    fn charge(&self, mut caller: TcpStream, latency: Duration) -> io::Result<()> {
         let mut line = String::new();
         BufReader::new(&caller).read_line(&mut line)?;
         // A caller that was killed may not have finished its line.
@@ -67,19 +84,18 @@ impl Provider {
         let mut books = self.books();
         *books.charges.entry(id.into()).or_default() += 1;
         if let Some(held) = books.held.get_mut(pod) {
-            held.push((id.into(), caller));
+            if held.until == Until::Stop {
+                caller.write_all(&[shop::UNTIL_STOP])?;
+            }
+            held.callers.push((id.into(), caller));
             return Ok(());
         }
         drop(books);
         thread::sleep(latency);
-        answer(caller)
+        caller.write_all(&[shop::DONE])
     }
 
     fn books(&self) -> MutexGuard<'_, Books> {
         self.0.lock().unwrap()
     }
-}
-
-fn answer(mut caller: TcpStream) -> io::Result<()> {
-    caller.write_all(b"\n")
 }

@@ -96,6 +96,7 @@ impl Cluster {
         serve("etcd", &mut self.command(etcd))?;
         let api = "kube-apiserver --etcd-servers=http://127.0.0.1:2379 --bind-address=127.0.0.1 \
             --advertise-address=10.0.2.2 --endpoint-reconciler-type=none \
+            --min-request-timeout=7200 \
             --tls-cert-file=server.crt --tls-private-key-file=server.key \
             --token-auth-file=tokens.csv --service-cluster-ip-range=10.96.0.0/24 \
             --service-account-issuer=checks --service-account-key-file=server.key \

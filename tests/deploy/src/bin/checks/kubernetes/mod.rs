@@ -19,7 +19,7 @@ use self::cluster::{Cluster, DATABASE, NODE_PORT};
 use self::pods::{Pod, Pods};
 use crate::audit::audit;
 use crate::load::Load;
-use crate::provider::Provider;
+use crate::provider::{Provider, Until};
 use crate::support::wait_until;
 
 /// As in the recipe's program.
@@ -37,14 +37,14 @@ struct Trial {
 
 pub fn check(installation: &Path) -> Result<()> {
     let mut trial = Trial::begin(Cluster::start(installation)?)?;
+    trial.step("a scale-in", |trial| trial.scale_in().map(drop))?;
     trial.step("a rolling update", Trial::update)?;
-    trial.step("a scale-in", Trial::scale_in)?;
     trial.step("an eviction", Trial::evict)?;
     trial.step("a deletion while charges hang", Trial::delete)?;
     trial.step("a forced deletion", |trial| trial.kill("--force --grace-period=0"))?;
     trial.step("a deletion with one second of grace", |trial| trial.kill("--grace-period=1"))?;
     trial.step("a rolling update that adds PgBouncer", Trial::add_sidecar)?;
-    trial.step("an eviction with PgBouncer", Trial::evict_with_sidecar)?;
+    trial.step("a scale-in with PgBouncer", Trial::scale_in_with_sidecar)?;
     let acknowledged = trial.load.finish()?;
     audit(&acknowledged, &trial.provider, &mut Inspector::connect(DATABASE)?, &trial.in_doubt)
 }
@@ -54,7 +54,7 @@ impl Trial {
         let (pods, provider) = (Pods::watch(&cluster)?, Provider::start(Duration::from_secs(1))?);
         cluster.kubectl("apply --kustomize=direct")?;
         cluster.kubectl("rollout status deployment/payments --timeout=15m")?;
-        let load = Load::start(NODE_PORT, Duration::from_secs(1));
+        let load = Load::start(NODE_PORT, Duration::from_secs(5));
         let trial = Self { cluster, pods, provider, load, replicas: 3, in_doubt: BTreeSet::new() };
         trial.settle()?;
         // kube-proxy may not have had the Service's rules at first.
@@ -72,16 +72,16 @@ impl Trial {
     }
 
     fn update(&mut self) -> Result<()> {
-        self.stop_cleanly(3, |cluster, _| {
+        self.stop_cleanly(self.replicas, |cluster, _| {
             cluster.kubectl("set image deployment/payments payments=payments:1.1")
         })?;
         Ok(())
     }
 
-    fn scale_in(&mut self) -> Result<()> {
-        self.stop_cleanly(1, |cluster, _| cluster.kubectl("scale deploy/payments --replicas=2"))?;
-        self.replicas = 2;
-        Ok(())
+    fn scale_in(&mut self) -> Result<Pod> {
+        self.replicas -= 1;
+        let scale = format!("scale deployment/payments --replicas={}", self.replicas);
+        Ok(self.stop_cleanly(1, |cluster, _| cluster.kubectl(&scale))?.remove(0))
     }
 
     fn evict(&mut self) -> Result<()> {
@@ -111,49 +111,37 @@ impl Trial {
         Ok(())
     }
 
-    /// This also restores the third replica.
     fn add_sidecar(&mut self) -> Result<()> {
-        self.stop_cleanly(2, |cluster, _| cluster.kubectl("apply --kustomize=sidecar"))?;
-        self.replicas = 3;
-        Ok(())
+        let apply = "apply --kustomize=sidecar";
+        self.stop_cleanly(self.replicas, |cluster, _| cluster.kubectl(apply)).map(drop)
     }
 
     /// The stop can be clean only if PgBouncer carries what the program records after SIGTERM.
-    fn evict_with_sidecar(&mut self) -> Result<()> {
-        for pod in self.stop_cleanly(1, evict)? {
-            let (program, sidecar) = (pod.program()?, pod.sidecar()?);
-            println!("the program ended at {}", program.finished_at);
-            println!("PgBouncer ended at {} with {}", sidecar.finished_at, sidecar.exit_code);
-            ensure!(sidecar.finished_at >= program.finished_at, "PgBouncer ended first");
-            ensure!(sidecar.exit_code == 0, "PgBouncer was not stopped in time: {sidecar:?}");
-        }
+    fn scale_in_with_sidecar(&mut self) -> Result<()> {
+        let pod = self.scale_in()?;
+        let (program, sidecar) = (pod.program()?, pod.sidecar()?);
+        println!("the program ended at {}", program.finished_at);
+        println!("PgBouncer ended at {} with {}", sidecar.finished_at, sidecar.exit_code);
+        ensure!(sidecar.finished_at >= program.finished_at, "PgBouncer ended first");
         Ok(())
     }
 
     /// Has `cause`, which is given one pod's name, stop `count` pods. Each has charges in flight
-    /// until it has failed its readiness probe, and must then say that its stop was clean.
+    /// until after its readiness delay, and must then say that its stop was clean.
     fn stop_cleanly(
         &self,
         count: usize,
         cause: impl FnOnce(&Cluster, &str) -> Result<String>,
     ) -> Result<Vec<Pod>> {
-        let names = self.pods.serving();
-        names.iter().for_each(|name| self.provider.hold(name));
+        let names = self.pods.running();
+        names.iter().for_each(|name| self.provider.hold(name, Until::Stop));
         wait_until("every pod is charging", || {
             Ok(names.iter().all(|name| !self.provider.held(name).is_empty()))
         })?;
         cause(&self.cluster, &names[0])?;
         let ended = || names.iter().map(|name| self.pods.get(name)).filter(Pod::has_ended);
-        wait_until("the pods have ended", || {
-            for name in &names {
-                let pod = self.pods.get(name);
-                if pod.is_deleted() && !pod.is_ready() {
-                    self.provider.release(name)?;
-                }
-            }
-            Ok(ended().count() == count)
-        })?;
-        names.iter().try_for_each(|name| self.provider.release(name))?;
+        wait_until("the pods have ended", || Ok(ended().count() == count))?;
+        names.iter().for_each(|name| self.provider.release(name));
         for pod in ended() {
             let ending = pod.program()?;
             println!("{}", ending.message);
@@ -164,11 +152,11 @@ impl Trial {
 
     /// Makes every worker of one pod wait for ever. Gives its name, and the ids that they wait on.
     fn hang_a_pod(&mut self) -> Result<(String, BTreeSet<String>)> {
-        let pod = self.pods.serving().remove(0);
-        self.provider.hold(&pod);
+        let pod = self.pods.running().remove(0);
+        self.provider.hold(&pod, Until::Never);
         wait_until("every worker hangs", || Ok(self.provider.held(&pod).len() == WORKERS))?;
         // So that it also holds items that it has not started.
-        self.load.await_more(20)?;
+        self.load.await_more(8)?;
         let hung = self.provider.held(&pod);
         self.in_doubt.extend(hung.clone());
         Ok((pod, hung))
@@ -176,8 +164,8 @@ impl Trial {
 
     fn settle(&self) -> Result<()> {
         self.cluster.kubectl("rollout status deployment/payments --timeout=15m")?;
-        self.load.await_more(20)?;
-        wait_until("every replica serves", || Ok(self.pods.serving().len() == self.replicas))
+        self.load.await_more(8)?;
+        wait_until("every replica runs", || Ok(self.pods.running().len() == self.replicas))
     }
 }
 

@@ -50,20 +50,20 @@ impl Pods {
         self.0.lock().unwrap()[name].clone()
     }
 
-    /// The names of those that are ready, and have not been deleted.
-    pub fn serving(&self) -> Vec<String> {
+    /// The names of those whose program runs, and that have not been deleted.
+    pub fn running(&self) -> Vec<String> {
         let pods = self.0.lock().unwrap();
-        let serving = pods.iter().filter(|(_, pod)| pod.is_ready() && !pod.is_deleted());
-        serving.map(|(name, _)| name.clone()).collect()
+        let running = pods.iter().filter(|(_, pod)| pod.is_running() && !pod.is_deleted());
+        running.map(|(name, _)| name.clone()).collect()
     }
 }
 
 impl Pod {
-    pub fn is_ready(&self) -> bool {
-        self.0["status"]["containerStatuses"][0]["ready"] == true
+    fn is_running(&self) -> bool {
+        self.0["status"]["containerStatuses"][0]["state"]["running"].is_object()
     }
 
-    pub fn is_deleted(&self) -> bool {
+    fn is_deleted(&self) -> bool {
         self.0["metadata"]["deletionTimestamp"].is_string()
     }
 
