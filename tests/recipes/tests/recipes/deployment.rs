@@ -55,7 +55,7 @@ fn pgbouncer_starts_before_the_program_and_stops_after_it() {
     for line in ["- name: pgbouncer", "restartPolicy: Always", "startupProbe:"] {
         assert!(sidecars.contains(line), "the sidecar lacks {line:?}");
     }
-    let port = sidecars.split_once("--port=").unwrap().1.split_once(']').unwrap().0;
+    let port = sidecars.split_once("--port=").unwrap().1.split_once(',').unwrap().0;
     let url = setting("kubernetes/pgbouncer.yaml", "- { name: DATABASE_URL, value:");
     assert!(url.contains(&format!("@127.0.0.1:{port}/")), "{url}");
 }

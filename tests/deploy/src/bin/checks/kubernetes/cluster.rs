@@ -92,7 +92,8 @@ impl Cluster {
         write_kubeconfig("host.kubeconfig", "127.0.0.1")?;
         fs::write("tokens.csv", format!("{SECRET},checks,checks,system:masters\n"))?;
         let etcd = "etcd --data-dir=etcd --listen-peer-urls=http://127.0.0.1:2380 \
-            --listen-client-urls=http://127.0.0.1:2379 --advertise-client-urls=http://127.0.0.1:2379";
+            --listen-client-urls=http://127.0.0.1:2379 \
+            --advertise-client-urls=http://127.0.0.1:2379";
         serve("etcd", &mut self.command(etcd))?;
         let api = "kube-apiserver --etcd-servers=http://127.0.0.1:2379 --bind-address=127.0.0.1 \
             --advertise-address=10.0.2.2 --endpoint-reconciler-type=none \
@@ -100,7 +101,8 @@ impl Cluster {
             --tls-cert-file=server.crt --tls-private-key-file=server.key \
             --token-auth-file=tokens.csv --service-cluster-ip-range=10.96.0.0/24 \
             --service-account-issuer=checks --service-account-key-file=server.key \
-            --service-account-signing-key-file=server.key --disable-admission-plugins=ServiceAccount";
+            --service-account-signing-key-file=server.key \
+            --disable-admission-plugins=ServiceAccount";
         serve("kube-apiserver", &mut self.command(api))?;
         wait_until("the API server is ready", || Ok(self.kubectl("get --raw=/readyz").is_ok()))?;
 
