@@ -38,7 +38,7 @@ use crate::value::key::Key;
 /// The most writes or items in one request, which bounds what one deadline leaves unrecorded.
 const MOST: usize = 16_384;
 /// A request of fewer writes shows no load, and the next follows at once.
-const CROWD: usize = 16;
+const CROWD: usize = 2;
 const LONGEST_GATHERING: Duration = Duration::from_millis(1);
 const AT_ONCE: Deadline = Deadline::at(Instant::ZERO);
 
