@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 use core::mem;
 
 use super::accounts::Accounts;
-use super::engine::doubt::Remedies;
+use super::doubts::Remedies;
 use super::engine::{Destinations, Engine};
 use super::feeders::{Feeder, Feeders};
 use super::item::LateKey;

@@ -18,7 +18,7 @@ use alloc::boxed::Box;
 use alloc::string::String;
 use alloc::vec::Vec;
 
-use super::engine::doubt::StepDetails;
+use super::step_details::StepDetails;
 use crate::pure::ledger::Fate;
 use crate::pure::pool::attempt::{History, Suspension};
 use crate::pure::time::Instant;

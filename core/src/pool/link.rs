@@ -3,7 +3,7 @@
 use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
 
-use super::engine::doubt::{Doubts, Question};
+use super::doubts::{Doubts, Question};
 use super::item::{Row, Ticket};
 use super::workers::Spent;
 use crate::account::report::Stored;

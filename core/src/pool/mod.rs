@@ -34,6 +34,8 @@ mod builder;
 #[cfg(feature = "std")]
 mod carrier;
 mod claim;
+#[cfg_attr(not(feature = "json"), path = "doubts/absent.rs")]
+mod doubts;
 mod engine;
 mod feeders;
 mod inlet;
@@ -55,8 +57,13 @@ mod settings;
 mod shell;
 mod sinks;
 mod steering;
+mod step_details;
 #[cfg(feature = "std")]
 mod time_limit;
+#[cfg_attr(not(feature = "std"), path = "timeouts/absent.rs")]
+mod timeouts;
+#[cfg(feature = "std")]
+mod watched;
 mod worker;
 mod workers;
 

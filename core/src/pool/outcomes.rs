@@ -5,7 +5,7 @@ use core::fmt;
 
 use serde::de::DeserializeOwned;
 
-use super::engine::doubt::{Heard, Listener};
+use super::doubts::lookups::{Heard, Listener};
 use super::sender::Pool;
 use crate::store::contract::{Found, State};
 use crate::store::json::from_json;

@@ -5,7 +5,6 @@ use alloc::collections::BTreeSet;
 use alloc::vec::Vec;
 
 use super::item::{Ticket, Trace};
-use super::worker::Worker;
 #[cfg(feature = "metrics")]
 use crate::observe::metrics::Timers;
 use crate::pure::time::Instant;
@@ -27,7 +26,7 @@ pub(super) struct Probe {
     not(all(feature = "tracing", feature = "metrics")),
     allow(dead_code, reason = "each reads some")
 )]
-struct Item {
+pub(super) struct Item {
     key: Key,
     attempt: u32,
     trace: Trace,
@@ -70,7 +69,12 @@ impl Probe {
 
     /// A recorder or a subscriber that panics costs the item only its figures.
     #[cold]
-    fn begin(&self, pool: &Text, items: Vec<Item>, began: Instant) -> Option<Box<Attempt>> {
+    pub(super) fn begin(
+        &self,
+        pool: &Text,
+        items: Vec<Item>,
+        began: Instant,
+    ) -> Option<Box<Attempt>> {
         let begin = || {
             #[cfg(feature = "metrics")]
             if let Some(timers) = &self.timers {
@@ -90,7 +94,7 @@ impl Probe {
     }
 
     #[cold]
-    fn end(&self, attempt: Attempt, now: Instant) {
+    pub(super) fn end(&self, attempt: Attempt, now: Instant) {
         let _ = catch(|| {
             #[cfg(feature = "metrics")]
             if let Some(timers) = &self.timers {
@@ -103,38 +107,8 @@ impl Probe {
     }
 }
 
-impl<T> Worker<T> {
-    pub(super) fn begin_probe(&mut self) {
-        let Self { pool, index, .. } = &*self;
-        let Some(probe) = &pool.probe else { return };
-        let items = pool.read(|engine| Attempt::items(engine.workers.tickets(*index)));
-        self.attempt = probe.begin(&pool.name, items, pool.control.now());
-    }
-
-    /// Runs `attempt` in its span. Gives `None`, having dropped it, if it runs out of time.
-    pub(super) async fn watch_over<F: Future>(&mut self, attempt: F) -> Option<F::Output> {
-        #[cfg(feature = "tracing")]
-        let attempt = {
-            let span = self.attempt.as_mut().and_then(|attempt| attempt.take_span());
-            tracing::Instrument::instrument(attempt, span.unwrap_or_else(tracing::Span::none))
-        };
-        match self.pool.is_timed {
-            true => super::time_limit::run(&self.pool, self.index, attempt).await,
-            false => Some(attempt.await),
-        }
-    }
-
-    pub(super) fn end_probe(&mut self) {
-        if let Some(probe) = &self.pool.probe
-            && let Some(attempt) = self.attempt.take()
-        {
-            probe.end(*attempt, self.pool.control.now());
-        }
-    }
-}
-
 impl Attempt {
-    fn items<'a>(tickets: impl Iterator<Item = &'a Ticket>) -> Vec<Item> {
+    pub(super) fn items<'a>(tickets: impl Iterator<Item = &'a Ticket>) -> Vec<Item> {
         let item = |ticket: &Ticket| {
             let (key, attempt) = (ticket.key.clone(), ticket.retries().saturating_add(1));
             Some(Item { key, attempt, trace: ticket.details.as_ref()?.trace.as_deref()?.clone() })
@@ -143,7 +117,7 @@ impl Attempt {
     }
 
     #[cfg(feature = "tracing")]
-    fn take_span(&mut self) -> Option<tracing::Span> {
+    pub(super) fn take_span(&mut self) -> Option<tracing::Span> {
         self.span.take()
     }
 }

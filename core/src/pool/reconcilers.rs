@@ -6,7 +6,7 @@ use core::future::Future;
 use core::mem;
 use core::pin::Pin;
 
-use super::engine::doubt::{LONGEST_LOOKUP, Lookup, Question};
+use super::doubts::inquiries::{LONGEST_LOOKUP, Lookup, Question};
 use super::shell::Shell;
 use crate::step::Doubt;
 use crate::sync::unwind::{catch, catch_future, discard};

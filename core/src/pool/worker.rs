@@ -170,7 +170,7 @@ impl<T> Worker<T> {
                 let handler = handler.clone();
                 match Box::pin(self.watch_over(async { handler(unit).await })).await {
                     Some(output) => drop(self.finish_and_ask::<U>(verdicts(output))),
-                    None => self.doubt_held_items(super::engine::timeouts::TIMED_OUT.into()),
+                    None => self.doubt_held_items(super::timeouts::TIMED_OUT.into()),
                 }
                 continue;
             }

@@ -26,9 +26,6 @@ use alloc::vec::Vec;
 use core::mem;
 use core::time::Duration;
 
-pub(crate) use self::appetite::Demand;
-pub(crate) use self::failures::LONG_WAIT;
-use self::failures::LONGEST_RESPITE;
 use super::contract::{ItemId, Opening, Update};
 use super::outgoing::Outgoing;
 use crate::pure::pool::respite::Respite;
@@ -37,6 +34,12 @@ use crate::value::key::Key;
 
 /// The most writes or items in one request, which bounds what one deadline leaves unrecorded.
 const MOST: usize = 16_384;
+/// Short, since a stop may have less than a second left.
+const LONGEST_RESPITE: Duration = Duration::from_millis(250);
+/// How many rejections in a row a closed pool waits out, which is about a second's worth.
+const PATIENCE: u32 = 8;
+/// A shared store that keeps a write waiting for this long is named in the log.
+pub(crate) const LONG_WAIT: Duration = Duration::from_secs(5);
 /// A request of fewer writes shows no load, and the next follows at once.
 const CROWD: usize = 2;
 const LONGEST_GATHERING: Duration = Duration::from_millis(1);
@@ -50,6 +53,30 @@ pub(crate) enum Era {
     Closing,
     Stopping,
     Sealed,
+}
+
+/// The pool, as its store's session needs to know it.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Demand {
+    pub(crate) era: Era,
+    pub(crate) capacity: usize,
+    /// Places in the queue for the store's items. It is zero if the pool takes none for now.
+    pub(crate) free: usize,
+    /// Items that will start next, without counting those `behind`.
+    pub(crate) ready: usize,
+    /// How many of those are offers that have yet to reach the queue.
+    pub(crate) unread: usize,
+    /// Items that only this pool can run, and that the store's go ahead of.
+    pub(crate) behind: usize,
+    /// Whether items that it has accepted wait in the store.
+    pub(crate) has_away: bool,
+    pub(crate) in_flight: usize,
+    /// How many items the workers can run at once.
+    pub(crate) at_once: usize,
+    /// Whether items are so quick that holding some in advance keeps none from another replica.
+    pub(crate) items_are_quick: bool,
+    /// When the store is next to be asked after a key.
+    pub(crate) lookups_due: Option<Instant>,
 }
 
 /// A request, but for its writes.

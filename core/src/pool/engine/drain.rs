@@ -20,6 +20,7 @@ impl<T> Engine<T> {
         if turn.input_ended() {
             self.close();
         }
+        #[cfg(feature = "std")]
         self.give_up_on_overdue(turn.now);
         self.time_inquiries(turn.now);
         self.drain.is_quiet = turn.stops_sources;

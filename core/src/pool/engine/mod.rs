@@ -14,7 +14,7 @@
 //! | items that wait in the store, or go to the policy | [`leftovers`] |
 //! | taking in what a store offers | `offers` |
 //! | a handler's checkpoints | [`checkpoints`] |
-//! | an attempt that runs out of time | [`timeouts`] |
+//! | an attempt that runs out of time | `timeouts` |
 //! | steps, settling a doubt, and asking after a key | [`doubt`] |
 //! | what time does, from the close of admission to the end of the drain | [`drain`] |
 //! | the driver's turns, and the seal | [`turns`] |
@@ -25,7 +25,7 @@ mod admission;
 mod attempt;
 mod checkpoints;
 #[cfg_attr(not(feature = "json"), path = "doubt/absent.rs")]
-pub(super) mod doubt;
+mod doubt;
 mod drain;
 mod exchange;
 mod leftovers;
@@ -35,8 +35,8 @@ mod offers;
 mod outages;
 mod state;
 mod steering;
-#[cfg_attr(not(feature = "std"), path = "timeouts/absent.rs")]
-pub(super) mod timeouts;
+#[cfg(feature = "std")]
+mod timeouts;
 mod turns;
 mod unfinished;
 

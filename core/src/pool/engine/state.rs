@@ -5,16 +5,16 @@ use alloc::vec::Vec;
 use core::task::Waker;
 use core::time::Duration;
 
-use super::doubt::Remedies;
-use super::timeouts::Timeouts;
 use crate::account::event::Load;
 use crate::pool::accounts::Accounts;
+use crate::pool::doubts::Remedies;
 use crate::pool::item::{LateKey, Life, Ticket};
 use crate::pool::link::{Link, MaybeLink};
 use crate::pool::outbox::Outbox;
 use crate::pool::queue::Queue;
 use crate::pool::settings::Settings;
 use crate::pool::sinks::Post;
+use crate::pool::timeouts::Timeouts;
 use crate::pool::workers::Workers;
 use crate::pure::ledger::Fate;
 use crate::pure::pool::attempt::Rules;

@@ -4,79 +4,17 @@
 //! This is for the worker that cannot, since its thread is blocked.
 
 use alloc::format;
-use alloc::vec::Vec;
 use core::mem;
 use core::time::Duration;
 
 use super::state::Engine;
 use crate::account::report::Role;
+use crate::pool::timeouts::{Hiring, Limit, MOST_REPLACED, NO_LIMIT, TIMED_OUT};
 use crate::pure::status::Status;
 use crate::pure::time::{Deadline, Instant};
 
-pub(crate) const TIMED_OUT: &str = "its attempt ran out of time";
 /// How long a worker has to notice its own timeout.
 const SLACK: Duration = Duration::from_millis(100);
-/// The most workers that are started in the place of ones whose threads are blocked.
-const MOST_REPLACED: usize = 64;
-
-pub(super) struct Timeouts {
-    /// By worker, as far as any has had one.
-    limits: Vec<Limit>,
-    /// No attempt is given up before this.
-    next_check: Deadline,
-    overdue: usize,
-    hiring: Hiring,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Limit {
-    Until(Deadline),
-    /// Its items have been taken from it, and it has yet to return.
-    Overdue,
-}
-
-const NO_LIMIT: Limit = Limit::Until(Deadline::NEVER);
-
-/// Whether workers are to be started in the place of those that are overdue.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Hiring {
-    No,
-    Due,
-    UnderWay,
-}
-
-impl Default for Timeouts {
-    fn default() -> Self {
-        Self { limits: Vec::new(), next_check: Deadline::NEVER, overdue: 0, hiring: Hiring::No }
-    }
-}
-
-impl Timeouts {
-    #[inline]
-    pub(super) fn next_check(&self) -> Deadline {
-        self.next_check
-    }
-
-    pub(super) fn limit(&self, worker: usize) -> Limit {
-        self.limits.get(worker).copied().unwrap_or(NO_LIMIT)
-    }
-
-    pub(super) fn is_overdue(&self, worker: usize) -> bool {
-        self.limit(worker) == Limit::Overdue
-    }
-
-    pub(super) fn overdue(&self) -> usize {
-        self.overdue
-    }
-
-    pub(super) fn replaced(&self) -> usize {
-        self.overdue.min(MOST_REPLACED)
-    }
-
-    pub(super) fn is_hiring(&self) -> bool {
-        self.hiring != Hiring::No
-    }
-}
 
 impl<T> Engine<T> {
     /// The handler of `worker` is about to run. Gives the time from which it may not.

@@ -22,7 +22,6 @@ mod tests;
 use alloc::vec::Vec;
 use core::time::Duration;
 
-pub use self::resolutions::resolution;
 use super::admin::{Decision, Resolution};
 use super::contract::{Answer, Attachment, Settlement, State, Update, Write};
 use crate::pure::time::Instant;
@@ -128,6 +127,19 @@ pub fn write<P>(
         (row.lane, row.is_labelled) = (write.lane.cloned(), true);
     }
     Ok(Some(row))
+}
+
+/// The resolution that a write is recorded as, with its note, if it is one.
+pub fn resolution(update: &Update) -> Option<(Resolution, Option<&Text>)> {
+    let Update::Settle { settlement, note } = update else {
+        return (*update == Update::Withdraw).then_some((Resolution::Withdraw, None));
+    };
+    let resolution = match settlement {
+        Settlement::Done => Resolution::Done,
+        Settlement::Resume { has_happened: true, .. } => Resolution::Happened,
+        Settlement::Resume { .. } => Resolution::Retry,
+    };
+    Some((resolution, Some(note)))
 }
 
 fn after(now: Instant, wait: Duration) -> Option<Instant> {

@@ -1,22 +1,8 @@
-//! What an operator may decide of an item, and what is recorded as such a decision.
+//! What an operator may decide of an item.
 
 use super::{Hold, Row};
 use crate::store::admin::{Decision, Resolution};
-use crate::store::contract::{STEPS_MARK, Settlement, State, Update};
-use crate::value::text::Text;
-
-/// The resolution that a write is recorded as, with its note, if it is one.
-pub fn resolution(update: &Update) -> Option<(Resolution, Option<&Text>)> {
-    let Update::Settle { settlement, note } = update else {
-        return (*update == Update::Withdraw).then_some((Resolution::Withdraw, None));
-    };
-    let resolution = match settlement {
-        Settlement::Done => Resolution::Done,
-        Settlement::Resume { has_happened: true, .. } => Resolution::Happened,
-        Settlement::Resume { .. } => Resolution::Retry,
-    };
-    Some((resolution, Some(note)))
-}
+use crate::store::contract::{STEPS_MARK, State};
 
 impl Row {
     /// Whether an operator may resolve it in this way.

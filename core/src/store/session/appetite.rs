@@ -3,35 +3,10 @@
 //! A replica asks for no more than its workers are about to start. A pool that has its store to
 //! itself fills its queue.
 
-use super::failures::PATIENCE;
-use super::{AT_ONCE, Era, MOST, Session};
-use crate::pure::time::{Deadline, Instant};
+use super::{AT_ONCE, Demand, Era, MOST, PATIENCE, Session};
+use crate::pure::time::Deadline;
 use crate::store::contract::Update;
 use crate::store::outgoing::Outgoing;
-
-/// The pool, as its store's session needs to know it.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Demand {
-    pub(crate) era: Era,
-    pub(crate) capacity: usize,
-    /// Places in the queue for the store's items. It is zero if the pool takes none for now.
-    pub(crate) free: usize,
-    /// Items that will start next, without counting those `behind`.
-    pub(crate) ready: usize,
-    /// How many of those are offers that have yet to reach the queue.
-    pub(crate) unread: usize,
-    /// Items that only this pool can run, and that the store's go ahead of.
-    pub(crate) behind: usize,
-    /// Whether items that it has accepted wait in the store.
-    pub(crate) has_away: bool,
-    pub(crate) in_flight: usize,
-    /// How many items the workers can run at once.
-    pub(crate) at_once: usize,
-    /// Whether items are so quick that holding some in advance keeps none from another replica.
-    pub(crate) items_are_quick: bool,
-    /// When the store is next to be asked after a key.
-    pub(crate) lookups_due: Option<Instant>,
-}
 
 impl<T> Session<T> {
     /// The store says that it has news.

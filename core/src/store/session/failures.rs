@@ -8,19 +8,13 @@
 use alloc::vec::Vec;
 use core::time::Duration;
 
-use super::{AT_ONCE, Era, Line, Session, Source};
+use super::{AT_ONCE, Era, LONG_WAIT, Line, PATIENCE, Session, Source};
 use crate::pure::time::{Deadline, Instant};
 use crate::store::contract::Update;
 use crate::store::outgoing::{Encoding, Outgoing};
 
-/// Short, since a stop may have less than a second left.
-pub(super) const LONGEST_RESPITE: Duration = Duration::from_millis(250);
 /// A service that runs on has time, and its next write carries what is owed anyway.
 const RESPITE_WHILE_RUNNING: Duration = Duration::from_secs(5);
-/// How many rejections in a row a closed pool waits out, which is about a second's worth.
-pub(super) const PATIENCE: u32 = 8;
-/// A shared store that keeps a write waiting for this long is named in the log.
-pub(crate) const LONG_WAIT: Duration = Duration::from_secs(5);
 
 impl<T> Session<T> {
     /// When to ask whether it [lags](Self::lags).

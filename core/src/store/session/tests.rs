@@ -1,7 +1,6 @@
 use alloc::vec;
 
 use super::Era::{Closing, Running, Sealed, Stopping};
-use super::failures::*;
 use super::*;
 use crate::store::outgoing::{Awaiter, Encoding};
 

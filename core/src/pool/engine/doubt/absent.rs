@@ -1,50 +1,16 @@
 //! Without the `json` feature no item has steps, no doubt is settled and no key is asked after.
 
-use alloc::string::String;
 use alloc::vec::Vec;
-use core::marker::PhantomData;
 
 use super::checkpoints::saving;
 use super::state::Engine;
 use crate::pool::item::{Entry, Ticket};
 use crate::pool::workers::Place;
 use crate::pure::pool::attempt::Ending;
-use crate::pure::time::{Deadline, Instant};
+use crate::pure::time::Instant;
 use crate::store::contract::{Answer, Found, ItemId, Offered, Update};
 use crate::store::outgoing::Outgoing;
-use crate::value::key::Key;
 use crate::value::text::Text;
-
-pub(crate) struct Question<T>(PhantomData<T>);
-pub(crate) struct Doubts<T>(PhantomData<T>);
-#[derive(Default)]
-pub(crate) struct StepDetails {}
-#[derive(Default)]
-pub(crate) struct Remedies {}
-
-#[rustfmt::skip]
-impl StepDetails {
-    pub(crate) fn value(&self) -> Option<String> { None }
-    pub(crate) fn doubt(&self) -> Option<Text> { None }
-}
-
-#[rustfmt::skip]
-#[cfg(feature = "std")]
-impl Remedies {
-    pub(crate) fn are_declared(&self) -> bool { false }
-    pub(crate) fn settle_doubts(&self) -> bool { false }
-    pub(crate) fn have_transactions(&self) -> bool { false }
-}
-
-#[rustfmt::skip]
-impl<T> Doubts<T> {
-    pub(crate) fn new() -> Self { Self(PhantomData) }
-    pub(crate) fn is_inquiring(&self) -> bool { false }
-    pub(crate) fn accepted(&self) -> usize { 0 }
-    pub(crate) fn next_check(&self) -> Deadline { Deadline::NEVER }
-    pub(crate) fn lookups_due(&self) -> Option<Instant> { None }
-    pub(crate) fn keys_to_ask(&mut self, _: Instant) -> Vec<Key> { Vec::new() }
-}
 
 #[rustfmt::skip]
 impl<T> Engine<T> {

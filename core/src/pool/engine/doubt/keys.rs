@@ -2,9 +2,9 @@
 
 use alloc::vec::Vec;
 
-use super::lookups::{Heard, Listener};
-use crate::pool::engine::Engine;
+use crate::pool::doubts::lookups::{Heard, Listener};
 use crate::pool::engine::outages::STORE_CLOSED;
+use crate::pool::engine::state::Engine;
 use crate::pool::item::{Details, Entry, Life, Row, Ticket};
 use crate::pure::ledger::Fate;
 use crate::pure::time::Instant;

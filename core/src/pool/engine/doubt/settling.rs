@@ -5,11 +5,11 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use core::time::Duration;
 
-use super::inquiries::{Inquiry, LONGEST_LOOKUP, Lookup, MOST_LOOKUPS, Question};
 use crate::job::Lent;
-use crate::pool::engine::Engine;
+use crate::pool::doubts::inquiries::{Inquiry, LONGEST_LOOKUP, Lookup, MOST_LOOKUPS, Question};
 use crate::pool::engine::exchange::LOST;
 use crate::pool::engine::offers::RELEASE;
+use crate::pool::engine::state::Engine;
 use crate::pool::item::{Entry, Row, Ticket};
 use crate::pure::ledger::Fate;
 use crate::pure::time::{Deadline, Instant};

@@ -6,11 +6,11 @@ use alloc::vec::Vec;
 use core::time::Duration;
 
 use crate::job::{HAS_FATE, JobId, NO_STORE, Step, StepAnswer, StepCall};
-use crate::pool::engine::Engine;
 use crate::pool::engine::checkpoints::saving;
-use crate::pool::engine::timeouts::{Limit, TIMED_OUT};
+use crate::pool::engine::state::Engine;
 use crate::pool::item::{Details, Life, Row, Ticket};
 use crate::pool::link::ClockReading;
+use crate::pool::timeouts::{Limit, TIMED_OUT};
 use crate::pool::workers::Place;
 use crate::pure::pool::attempt::{Decision, Ending, Suspension};
 use crate::pure::time::{Deadline, Instant};

@@ -17,7 +17,7 @@ use crate::value::text::Text;
 /// A lookup that takes longer is taken to have said "ask later".
 pub(crate) const LONGEST_LOOKUP: Duration = Duration::from_secs(60);
 /// How many lookups may be under way. On threads each is one, and one that hangs still counts.
-pub(super) const MOST_LOOKUPS: usize = 64;
+pub(crate) const MOST_LOOKUPS: usize = 64;
 
 /// What a reconciler said, with its value as JSON.
 pub(crate) type Lookup = Result<Finding<String>, Text>;
@@ -30,24 +30,24 @@ pub(crate) struct Question<T> {
     pub(crate) doubt: Doubt<T>,
 }
 
-pub(super) struct Inquiry<T> {
-    pub(super) ticket: Ticket,
-    pub(super) record: Record,
-    pub(super) lent: LeanArc<Lent<T>>,
+pub(crate) struct Inquiry<T> {
+    pub(crate) ticket: Ticket,
+    pub(crate) record: Record,
+    pub(crate) lent: LeanArc<Lent<T>>,
     /// Why the store has it in doubt, if it does.
-    pub(super) doubt: Option<Text>,
+    pub(crate) doubt: Option<Text>,
     /// Whether the ledger has it. One that another run left enters only once it is settled.
-    pub(super) is_accepted: bool,
+    pub(crate) is_accepted: bool,
     /// The worker that is still running its attempt, past the timeout.
-    pub(super) overdue: Option<usize>,
+    pub(crate) overdue: Option<usize>,
     /// When its lookup began, if one is under way.
-    pub(super) asked_at: Option<Moment>,
+    pub(crate) asked_at: Option<Moment>,
     /// When that is given up, or else the next begins.
-    pub(super) until: Deadline,
+    pub(crate) until: Deadline,
 }
 
 impl<T> Inquiry<T> {
-    pub(super) fn new(
+    pub(crate) fn new(
         (ticket, record, lent): (Ticket, Record, LeanArc<Lent<T>>),
         doubt: Option<Text>,
         is_accepted: bool,
@@ -65,12 +65,12 @@ impl<T> Inquiry<T> {
     }
 }
 
-pub(super) struct Inquiries<T> {
+pub(crate) struct Inquiries<T> {
     /// By an id that changes with each lookup, so that a late answer finds nothing.
-    pub(super) open: BTreeMap<u64, Inquiry<T>>,
-    pub(super) lookups: usize,
+    pub(crate) open: BTreeMap<u64, Inquiry<T>>,
+    pub(crate) lookups: usize,
     /// No inquiry's time is up before this.
-    pub(super) next_check: Deadline,
+    pub(crate) next_check: Deadline,
 }
 
 impl<T> Default for Inquiries<T> {
@@ -80,13 +80,13 @@ impl<T> Default for Inquiries<T> {
 }
 
 impl<T> Inquiries<T> {
-    pub(super) fn insert(&mut self, id: u64, inquiry: Inquiry<T>) {
+    pub(crate) fn insert(&mut self, id: u64, inquiry: Inquiry<T>) {
         self.next_check = self.next_check.min(inquiry.until);
         self.open.insert(id, inquiry);
     }
 
     /// Takes out those that pass `test`.
-    pub(super) fn take(&mut self, test: impl Fn(&Inquiry<T>) -> bool) -> Vec<Inquiry<T>> {
+    pub(crate) fn take(&mut self, test: impl Fn(&Inquiry<T>) -> bool) -> Vec<Inquiry<T>> {
         let ids: Vec<_> = self.open.iter().filter(|(_, it)| test(it)).map(|(&id, _)| id).collect();
         let taken = ids.iter().filter_map(|id| self.open.remove(id)).collect();
         self.next_check = self.open.values().map(|it| it.until).min().unwrap_or(Deadline::NEVER);

@@ -27,29 +27,29 @@ pub(crate) enum Listener {
     Receipt(Reply<Fate>),
 }
 
-pub(super) struct Waiter {
+pub(crate) struct Waiter {
     key: Key,
-    pub(super) listener: Listener,
+    pub(crate) listener: Listener,
     due: Instant,
     pause: Duration,
 }
 
 #[derive(Default)]
-pub(super) struct Lookups {
+pub(crate) struct Lookups {
     waiting: Vec<Waiter>,
     /// In the request that is under way.
     asked: Vec<Waiter>,
-    pub(super) next_due: Option<Instant>,
+    pub(crate) next_due: Option<Instant>,
     /// By the ids of their writes.
-    pub(super) withdrawals: BTreeMap<u64, Reply<Result<bool, Text>>>,
+    pub(crate) withdrawals: BTreeMap<u64, Reply<Result<bool, Text>>>,
 }
 
 impl Lookups {
-    pub(super) fn add(&mut self, key: Key, listener: Listener) {
+    pub(crate) fn add(&mut self, key: Key, listener: Listener) {
         self.push(Waiter { key, listener, due: Instant::ZERO, pause: Duration::ZERO });
     }
 
-    pub(super) fn ask_again(&mut self, waiter: Waiter, now: Instant) {
+    pub(crate) fn ask_again(&mut self, waiter: Waiter, now: Instant) {
         let pause = (waiter.pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
         let is_gone = match &waiter.listener {
             Listener::State(reply) | Listener::Outcome(reply) => reply.is_unwanted(),
@@ -66,7 +66,7 @@ impl Lookups {
     }
 
     /// The keys for a request that goes `now`. Those that are nearly due go too, to save requests.
-    pub(super) fn ask(&mut self, now: Instant) -> Vec<Key> {
+    pub(crate) fn ask(&mut self, now: Instant) -> Vec<Key> {
         if self.next_due.is_some_and(|due| due <= now) {
             let is_near = |it: &mut Waiter| it.due <= now.saturating_add(it.pause / 2);
             self.asked.extend(self.waiting.extract_if(.., is_near).take(MOST_IN_A_REQUEST));
@@ -75,12 +75,12 @@ impl Lookups {
         self.asked.iter().map(|waiter| waiter.key.clone()).collect()
     }
 
-    pub(super) fn take_asked(&mut self) -> Vec<Waiter> {
+    pub(crate) fn take_asked(&mut self) -> Vec<Waiter> {
         core::mem::take(&mut self.asked)
     }
 
     /// Has every key asked after at once, and takes out the receipts.
-    pub(super) fn hurry(&mut self) -> Vec<Listener> {
+    pub(crate) fn hurry(&mut self) -> Vec<Listener> {
         let is_receipt = |it: &mut Waiter| matches!(it.listener, Listener::Receipt(_));
         let receipts = self.waiting.extract_if(.., is_receipt).map(|it| it.listener).collect();
         self.waiting.iter_mut().for_each(|waiter| waiter.due = Instant::ZERO);
@@ -88,7 +88,7 @@ impl Lookups {
         receipts
     }
 
-    pub(super) fn take_all(&mut self) -> Vec<Waiter> {
+    pub(crate) fn take_all(&mut self) -> Vec<Waiter> {
         self.next_due = None;
         self.asked.drain(..).chain(self.waiting.drain(..)).collect()
     }

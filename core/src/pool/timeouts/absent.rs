@@ -1,7 +1,6 @@
 //! Timeouts need std. Without it no attempt has one, and firmware has none of their code or fields.
 
-use super::state::Engine;
-use crate::pure::time::{Deadline, Instant};
+use crate::pure::time::Deadline;
 
 #[derive(Default)]
 pub(super) struct Timeouts {}
@@ -26,8 +25,4 @@ impl Timeouts {
     pub(super) fn is_hiring(&self) -> bool {
         false
     }
-}
-
-impl<T> Engine<T> {
-    pub(super) fn give_up_on_overdue(&mut self, _: Instant) {}
 }
