@@ -42,9 +42,9 @@ impl<B: Broker> Returns<B> {
     }
 
     /// For the policy.
-    pub(super) fn handing_back(self: Arc<Self>) -> Sink<Message<B>> {
+    pub(super) fn handing_back(returns: Arc<Self>) -> Sink<Message<B>> {
         Sink::batch(move |messages: Vec<Message<B>>| {
-            let returns = self.clone();
+            let returns = returns.clone();
             async move {
                 let cause = Text::from("its handler said that it was interrupted");
                 let mut answers = Vec::new();
@@ -62,13 +62,13 @@ impl<B: Broker> Returns<B> {
 
     /// For messages with this `fate`, which is to have failed or to be in doubt.
     pub(super) fn giving_up(
-        self: Arc<Self>,
+        returns: Arc<Self>,
         (pool, control): (Text, Arc<Control>),
         fate: Fate,
         may_run_again: bool,
     ) -> Sink<Unfinished<Message<B>>> {
         Sink::new(move |unfinished: Unfinished<Message<B>>| {
-            let (returns, pool, control) = (self.clone(), pool.clone(), control.clone());
+            let (returns, pool, control) = (returns.clone(), pool.clone(), control.clone());
             async move {
                 let message = unfinished.item().ok_or("the pool no longer has the message")?;
                 let answer = if may_run_again {

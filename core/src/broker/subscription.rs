@@ -71,7 +71,7 @@ impl<B: Broker> Subscription<B> {
 
     /// The sink for the pool's [`hand_back`](crate::Policy::hand_back) policy.
     pub fn sink(&self) -> Sink<Message<B>> {
-        self.returns.clone().handing_back()
+        Returns::handing_back(self.returns.clone())
     }
 
     /// Like [`PoolBuilder::spawn`], with the broker as the pool's source. Each message is answered
@@ -171,7 +171,7 @@ impl<B: Broker> Subscription<B> {
         }
         let giving_up = |fate| {
             let runs_again = fate == Fate::InDoubt && outline.idempotent;
-            self.returns.clone().giving_up(pool.name_and_control(), fate, runs_again)
+            Returns::giving_up(self.returns.clone(), pool.name_and_control(), fate, runs_again)
         };
         let (on_failure, on_in_doubt) = (giving_up(Fate::Failed), giving_up(Fate::InDoubt));
         // In a lane, what came instead would only wait behind the retry.
