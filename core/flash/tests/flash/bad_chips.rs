@@ -4,7 +4,7 @@ use embassy_futures::join::join;
 use winddown_core::fixed::{Fate, SendError, Status};
 use winddown_flash::Error;
 
-use crate::chip::{Health, SECTOR};
+use crate::chip::{Cells, Health, SECTOR};
 use crate::device::{Device, SETTINGS, Sample, all, quick, sample};
 use crate::reboots::with_backlog;
 
@@ -31,7 +31,7 @@ fn a_region_that_holds_something_else_is_refused_and_left_alone() {
     for address in [0, 40, SECTOR, 3 * SECTOR - 1] {
         let device = Device::new(3, SETTINGS);
         device.cells.borrow_mut().bytes[address] = 0xfe;
-        assert_refused::<Sample>(&device, device.region(), Error::Foreign);
+        assert_refused::<Sample>(&device, device.region.clone(), Error::Foreign);
     }
 }
 
@@ -40,7 +40,7 @@ fn a_store_that_something_has_grown_into_is_refused() {
     for sector in 0..4 {
         let device = with_backlog(Device::new(4, SETTINGS), 200);
         device.cells.borrow_mut().bytes[sector * SECTOR..][..100].fill(0x42);
-        assert_refused::<Sample>(&device, device.region(), Error::Foreign);
+        assert_refused::<Sample>(&device, device.region.clone(), Error::Foreign);
     }
 }
 
@@ -56,9 +56,14 @@ fn a_store_of_another_layout_is_refused() {
 
 #[test]
 fn a_store_keeps_to_its_region() {
-    let device = Device::new(5, SETTINGS);
-    device.open::<Sample>(ONE..4 * ONE).unwrap();
-    let bytes = &device.cells.borrow().bytes;
+    let device = Device { region: ONE..4 * ONE, ..Device::new(5, SETTINGS) };
+    _ = device.boot(quick, async |boot| {
+        boot.store(0..1000).await;
+        boot.stop_when_idle().await;
+    });
+    assert_eq!(device.sent(), all(0..1000));
+    let Cells { bytes, erases, .. } = &*device.cells.borrow();
+    assert!(erases.iter().map(|&erases| erases > 0).eq([false, true, true, true, false]));
     assert!(bytes[..SECTOR].iter().chain(&bytes[4 * SECTOR..]).all(|&byte| byte == 0xff));
 }
 

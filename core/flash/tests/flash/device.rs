@@ -71,6 +71,7 @@ pub(crate) struct Device<const WORD: usize = 4> {
     pub(crate) record: Rc<RefCell<Record>>,
     pub(crate) watcher: Option<Watcher>,
     pub(crate) settings: Settings,
+    pub(crate) region: Range<u32>,
 }
 
 /// One boot, as its program sees it. It derefs to the pool.
@@ -89,6 +90,7 @@ impl Device {
 impl<const WORD: usize> Device<WORD> {
     pub(crate) fn of(cells: Cells, record: Record, settings: Settings) -> Self {
         Self {
+            region: 0..cells.bytes.len() as u32,
             cells: Rc::new(cells.into()),
             record: Rc::new(record.into()),
             watcher: None,
@@ -130,7 +132,8 @@ impl<const WORD: usize> Device<WORD> {
         let boot = Boot { pool: StoredPool::new(time.clone()), time, record: self.record.clone() };
         let (result, has_ended) = (Cell::new(None), Cell::new(false));
         let mut tasks: Vec<Task<'_>> = vec![Box::pin(async {
-            let mut store = FlashStore::open(self.chip(&boot.time), self.region()).await.unwrap();
+            let mut store =
+                FlashStore::open(self.chip(&boot.time), self.region.clone()).await.unwrap();
             result.set(Some(main(&boot, &mut store).await));
             has_ended.set(true);
         })];
@@ -152,10 +155,6 @@ impl<const WORD: usize> Device<WORD> {
         };
         time.run(vec![Box::pin(open)], || result.get().is_some());
         result.get().unwrap()
-    }
-
-    pub(crate) fn region(&self) -> Range<u32> {
-        0..self.cells.borrow().bytes.len() as u32
     }
 
     pub(crate) fn set(&self, health: Health) {

@@ -50,5 +50,5 @@ fn a_later_version_is_refused() {
         let checksum = crc::Crc::<u32>::new(&crc::CRC_32_ISCSI).checksum(&header[..24]);
         header[24..28].copy_from_slice(&checksum.to_le_bytes());
     }
-    assert_eq!(device.open::<Sample>(device.region()), Err(Error::Version));
+    assert_eq!(device.open::<Sample>(device.region.clone()), Err(Error::Version));
 }
