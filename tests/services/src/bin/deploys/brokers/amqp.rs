@@ -48,7 +48,7 @@ fn make_plain(queue: &Queue<'_>, kind: &str, setting: Setting) -> Result<()> {
 
 /// Each consumer finishes one message, and hands back all the others.
 fn hand_backs_spend_no_limit(queue: &mut Queue<'_>, limit: Option<i32>) -> Result<String> {
-    make_plain(queue, "quorum", limit.map(|limit| ("x-delivery-limit", limit)))?;
+    make_plain(queue, "quorum", limit.map(|limit| ("x-delivery-limit", limit.into())))?;
     queue.publish(39, Some(Fault::Hold))?;
     queue.ids.push("routed".into());
     let body = Order { id: "routed".into(), lane: 0, fault: Some(Fault::Hold) }.payload()?;
@@ -163,8 +163,8 @@ fn a_stream_is_refused(queue: &mut Queue<'_>) -> Result<String> {
 
 /// RabbitMQ 4.2 closes the channel, and 4.3 only cancels the consumer.
 fn what_timed_out_does_not_start(queue: &mut Queue<'_>) -> Result<String> {
-    let timeout = (2 * SILENCE).as_millis().try_into()?;
-    make_plain(queue, "quorum", Some(("x-consumer-timeout", timeout)))?;
+    let timeout: i32 = (2 * SILENCE).as_millis().try_into()?;
+    make_plain(queue, "quorum", Some(("x-consumer-timeout", timeout.into())))?;
     let mut consumer = queue.consumer_with_hands_full(&[])?;
     consumer.process.await_output("cannot receive for now")?;
     card::release(&queue.folder)?;

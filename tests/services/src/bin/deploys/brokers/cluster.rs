@@ -14,7 +14,7 @@ pub(super) const NODES: usize = 3;
 pub(super) const STAGES: Stages = &[&[("node-lost", each_node_is_lost_in_turn)]];
 
 /// Enough that some are left when the node goes.
-const BACKLOG: usize = 1500;
+const BACKLOG: usize = 1000;
 
 /// So each consumer loses the node that it is connected to, and each queue loses its leader.
 /// While a node is away, the consumers finish their backlogs and are then replaced.
@@ -22,21 +22,27 @@ fn each_node_is_lost_in_turn(fed: &mut Queue<'_>) -> Result<String> {
     let (site, store) = (fed.site, format!("--postgres={}", fed.site.database));
     let shared = &mut Queue::declare(site, "node-lost-shared")?;
     let lanes = &mut Queue::declare(site, "node-lost-lanes")?;
+    site.broker.allow_one_consumer(lanes.name)?;
     let mut fleets = [
         Fleet::start(fed, 2, &[&store, "--workers=4"])?,
         Fleet::start(shared, 2, &["--idempotent"])?,
         Fleet::start(lanes, 1, &["--idempotent", "--lanes"])?,
     ];
     for node in 0..NODES {
-        let mut left = 0;
-        for Fleet { queue, .. } in &mut fleets {
-            queue.publish(BACKLOG, None)?;
-        }
+        // Frozen, so that none has finished its backlog before the last is published.
+        let all = |fleets: &[Fleet<'_, '_>], signal| {
+            let mut consumers = fleets.iter().flat_map(|fleet| &fleet.running);
+            consumers.try_for_each(|consumer| consumer.process.signal(signal))
+        };
+        all(&fleets, Signal::STOP)?;
+        fleets.iter_mut().try_for_each(|fleet| fleet.queue.publish(BACKLOG, None))?;
+        all(&fleets, Signal::CONT)?;
+        fleets[0].queue.charges.await_orders(node * BACKLOG + 1)?;
         site.broker.end(node, Signal::KILL)?;
         for Fleet { queue, .. } in &mut fleets {
-            left += queue.ids.len() - queue.charges.orders()?;
+            let is_busy = queue.charges.orders()? < queue.ids.len();
+            ensure!(is_busy, "{} was done before the node was lost", queue.name);
         }
-        ensure!(left > 0, "all was done before the node was lost, so nothing was proved");
         fleets.iter_mut().try_for_each(Fleet::finish_and_replace)?;
         site.broker.revive()?;
     }

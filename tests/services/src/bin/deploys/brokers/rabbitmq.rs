@@ -46,7 +46,7 @@ struct Node {
 }
 
 /// One of a queue's arguments.
-pub(super) type Setting = Option<(&'static str, i32)>;
+pub(super) type Setting = Option<(&'static str, AMQPValue)>;
 
 pub(super) struct Client {
     pub(super) channel: Channel,
@@ -66,7 +66,7 @@ impl Client {
         let mut arguments = FieldTable::default();
         arguments.insert("x-queue-type".into(), AMQPValue::LongString(kind.into()));
         if let Some((name, value)) = setting {
-            arguments.insert(name.into(), value.into());
+            arguments.insert(name.into(), value);
         }
         self.channel.queue_declare(queue.into(), QueueDeclareOptions::durable(), arguments).await?;
         Ok(())
@@ -130,10 +130,11 @@ impl RabbitMq {
             ("RABBITMQ_LOGS", "-"),
             // The script then becomes the server, so that signals to this child reach it.
             ("RABBITMQ_ALLOW_INPUT", "true"),
-            // No shell, no break menu at Ctrl-C, and no spinning while idle.
+            // No shell, no break menu at Ctrl-C, and no spinning while idle. Schedulers that wait for
+            // each other take minutes to start on a busy machine, so there is one.
             (
                 "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS",
-                "-noinput +Bd +sbwt none +sbwtdcpu none +sbwtdio none",
+                "-noinput +Bd +S 1 +sbwt none +sbwtdcpu none +sbwtdio none",
             ),
         ]);
         for (variable, name) in [
@@ -217,6 +218,13 @@ impl Broker for RabbitMq {
         let atom = [&[u8::try_from(name.len())?], name.as_bytes()].concat();
         wait_until("the queue to be saved", || {
             Ok(fs::read(&list)?.windows(atom.len()).any(|part| part == atom))
+        })
+    }
+
+    fn allow_one_consumer(&self, queue: &str) -> Result<()> {
+        self.ask(async |client| {
+            client.channel.queue_delete(queue.into(), Default::default()).await?;
+            client.declare(queue, "quorum", Some(("x-single-active-consumer", true.into()))).await
         })
     }
 

@@ -33,6 +33,10 @@ pub(crate) trait Broker: Sync {
     fn await_saved(&self, _queue: &str) -> Result<()> {
         Ok(())
     }
+    /// Keeps a consumer waiting until the broker has seen the one before it go, if it can.
+    fn allow_one_consumer(&self, _queue: &str) -> Result<()> {
+        Ok(())
+    }
     /// With an impatient [`url`](Self::url), has messages taken back after [`SILENCE`].
     fn make_impatient(&self, queue: &str) -> Result<()>;
     fn delete_dead_letters(&self, queue: &str) -> Result<()>;

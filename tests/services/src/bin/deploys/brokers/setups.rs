@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::nats::Nats;
 use super::queue::Site;
@@ -106,7 +106,10 @@ pub(crate) fn run(all: Vec<Setup<'_>>, parent: &Path, choices: &Choices, only: &
             super::run(site, setup.stages(), only)
         };
         let chosen = allowed.filter(|setup| setup.name.contains(&choices.setup));
-        let results = Vec::from_iter(chosen.map(|setup| check(setup).context(setup.name)));
-        results.into_iter().collect()
+        let failure =
+            |setup: &Setup<'_>| Some(format!("{}: {:#}", setup.name, check(setup).err()?));
+        let failures = Vec::from_iter(chosen.filter_map(failure));
+        ensure!(failures.is_empty(), "{}", failures.join("; "));
+        Ok(())
     })
 }
