@@ -1,5 +1,7 @@
 //! The settings of RabbitMQ's own queues.
 
+use std::fs;
+
 use anyhow::{Context, Result, ensure};
 use lapin::BasicProperties;
 use lapin::options::{BasicGetOptions, BasicRejectOptions};
@@ -80,12 +82,16 @@ fn hand_backs_spend_no_limit(queue: &mut Queue<'_>, limit: Option<i32>) -> Resul
     let left = queue.site.broker.census(queue.name)?.waiting;
     ensure!(left == 40 - stops as u64, "{stops} of 40 ran, and {left} are left");
     card::release(&queue.folder)?;
-    let mut last = queue.consumer(&[])?;
-    last.process.await_output(&format!("routed by amq.direct to-{}", queue.name))?;
+    let last = queue.consumer(&[])?;
     queue.await_all_charged()?;
     last.stop(Status::Clean)?;
     queue.ensure_settled(0)?;
     queue.ensure_once_each()?;
+    // Whichever consumer ran it, and whether or not as a copy.
+    let route = format!("routed by amq.direct to-{}", queue.name);
+    let log = |number| fs::read_to_string(queue.folder.join(format!("consumer-{number}.log")));
+    let logs: String = (1..=stops + 1).map(log).collect::<Result<_, _>>()?;
+    ensure!(logs.contains(&route), "a message lost its exchange or its routing key");
     Ok(format!("40 ran once each, through {stops} stops"))
 }
 
