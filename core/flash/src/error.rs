@@ -10,8 +10,9 @@ pub enum Error {
     /// The region is not whole sectors inside the chip, or has fewer than three, or is too small
     /// for the pool's workers.
     Region,
-    /// The region is neither blank nor a whole store. Nothing has been changed. If what it holds is
-    /// of no value, erase it with the chip's own `erase`, and open it again.
+    /// The region is neither blank nor a whole store: it holds something else, or a sector's header
+    /// is damaged past correcting. Nothing has been changed. If what it holds is of no value,
+    /// erase it with the chip's own `erase`, and open it again.
     Foreign,
     /// The region holds a store in another version of the format. Nothing has been changed.
     Version,

@@ -48,6 +48,8 @@ pub(crate) enum Mark {
     Claimed,
     /// The body has been written again, after a boot found it the latest. It shares the claim's word.
     Mended,
+    /// The body was found torn, so the slot is about to be closed. It shares the claim's word too.
+    Condemned,
     /// Of a slot, that its item was given to a handler. Of a header, that the next one is written.
     Started,
     /// Of a slot, that its item has a fate. Of a header, that the next sector is being erased.
@@ -59,10 +61,15 @@ impl Mark {
     pub(crate) const fn word_and_pattern(self) -> (usize, u8) {
         match self {
             Self::Claimed => (0, 0x0f),
-            Self::Mended => (0, 0),
+            Self::Mended => (0, 0x0c),
+            Self::Condemned => (0, 0x03),
             Self::Started => (1, 0),
             Self::Closed => (2, 0),
         }
+    }
+
+    pub(crate) fn is_in(self, word: &[u8]) -> bool {
+        has_pattern(word, self.word_and_pattern().1)
     }
 }
 
@@ -76,7 +83,8 @@ pub(crate) struct Shape {
 impl Shape {
     /// The body, its checksum, and padding to a whole word.
     pub(crate) const fn sealed(self) -> usize {
-        (self.body + CHECKSUM).next_multiple_of(self.word)
+        // A word is a power of two.
+        (self.body + CHECKSUM + self.word - 1) & !(self.word - 1)
     }
 
     pub(crate) const fn whole(self) -> usize {
@@ -87,18 +95,37 @@ impl Shape {
     pub(crate) fn seal(self, block: &mut [u8]) {
         let (body, rest) = block.split_at_mut(self.body);
         rest.fill(BLANK);
-        rest[..CHECKSUM].copy_from_slice(&checksum(body));
+        rest[..CHECKSUM].copy_from_slice(&checksum(body).to_le_bytes());
+    }
+
+    /// Corrects `block`, if one wrong bit is all that keeps its body from matching its checksum.
+    pub(crate) fn correct(self, block: &mut [u8]) {
+        const POLYNOMIAL: u32 = CRC_32_ISCSI.poly.reverse_bits();
+        // A CRC is linear, so each bit changes it in its own way, which follows from the next bit's.
+        let (mismatch, mut change) = (self.mismatch(block), POLYNOMIAL);
+        for bit in (0..8 * (self.body + CHECKSUM)).rev() {
+            if change == mismatch {
+                block[bit / 8] ^= 1 << (bit % 8);
+            }
+            change = (change >> 1) ^ ((change & 1) * POLYNOMIAL);
+        }
+    }
+
+    /// Zero if the body matches its checksum, since the CRC of the two together is then a constant.
+    fn mismatch(self, block: &[u8]) -> u32 {
+        checksum(&block[..self.body + CHECKSUM]) ^ CRC_32_ISCSI.residue ^ CRC_32_ISCSI.xorout
     }
 
     pub(crate) fn inspect(self, block: &[u8]) -> Seen {
-        let marks = &block[self.sealed()..];
-        let word = |index: usize| &marks[index * self.word..][..self.word];
+        let (claim, rest) = block[self.sealed()..].split_at(self.word);
+        let (started, closed) = rest.split_at(self.word);
         Seen {
             is_blank: ones(block) == BLANK,
-            is_whole: block[self.body..][..CHECKSUM] == checksum(&block[..self.body]),
-            is_mended: ones(word(0)) & 0x0f != 0x0f,
-            started: Level::of(word(1)),
-            closed: Level::of(word(2)),
+            is_whole: self.mismatch(block) == 0,
+            is_mended: ones(claim) & 0x03 != 0x03,
+            is_condemned: Mark::Condemned.is_in(claim),
+            started: Level::of(started),
+            closed: Level::of(closed),
         }
     }
 }
@@ -110,18 +137,29 @@ pub(crate) struct Seen {
     /// Whether the body matches its checksum.
     pub(crate) is_whole: bool,
     pub(crate) is_mended: bool,
+    pub(crate) is_condemned: bool,
     pub(crate) started: Level,
     pub(crate) closed: Level,
 }
 
 impl Seen {
-    /// Whether it holds an item with no fate.
+    /// Whether it holds an item that may have no fate. A close that is torn could be damage.
     pub(crate) fn is_open(self) -> bool {
-        self.is_whole && self.closed == Level::Unset
+        self.is_whole && self.closed != Level::Set
+    }
+
+    /// Whether nothing suggests that its item was ever given to a handler.
+    pub(crate) fn is_untouched(self) -> bool {
+        self.started == Level::Unset && self.closed == Level::Unset
+    }
+
+    /// Whether it fails its checksum, and has not been written off.
+    pub(crate) fn is_damaged(self) -> bool {
+        !self.is_whole && !self.is_blank && self.closed == Level::Unset
     }
 }
 
-/// How far a mark was written. One that was torn counts as set.
+/// How far a mark was written.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Level {
     Unset,
@@ -133,7 +171,7 @@ impl Level {
     fn of(word: &[u8]) -> Self {
         if ones(word) == BLANK {
             Self::Unset
-        } else if word.iter().all(|&byte| byte == 0) {
+        } else if Mark::Closed.is_in(word) {
             Self::Set
         } else {
             Self::Torn
@@ -141,12 +179,27 @@ impl Level {
     }
 }
 
+/// Wear shows first as bits that will not clear, so an eighth of the word's may be left.
+#[inline(never)]
+fn has_pattern(word: &[u8], pattern: u8) -> bool {
+    let mut left = 0;
+    for byte in word {
+        // This is smaller than `count_ones` where the processor has no such instruction.
+        let mut bits = byte & !pattern;
+        while bits != 0 {
+            bits &= bits - 1;
+            left += 1;
+        }
+    }
+    left <= word.len()
+}
+
 /// The bits that are set in every byte.
 fn ones(bytes: &[u8]) -> u8 {
     bytes.iter().fold(BLANK, |ones, byte| ones & byte)
 }
 
-fn checksum(body: &[u8]) -> [u8; CHECKSUM] {
+fn checksum(bytes: &[u8]) -> u32 {
     const CRC: Crc<u32, NoTable> = Crc::<u32, NoTable>::new(&CRC_32_ISCSI);
-    CRC.checksum(body).to_le_bytes()
+    CRC.checksum(bytes)
 }

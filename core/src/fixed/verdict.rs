@@ -53,7 +53,8 @@ pub(super) mod sealed {
 /// | had no effect | [`failed`](Self::failed) | fails |
 /// | had no effect, and should be made in another run | [`interrupted`](Self::interrupted) | goes to the policy |
 ///
-/// `?` takes any error that is `Debug`. It fails the item, unless the pool has `errors_in_doubt`.
+/// `?` takes any error that is `Debug`. It fails the item, unless the pool has `errors_in_doubt`,
+/// as one with a store does by default.
 ///
 /// ```
 /// use winddown_core::fixed::Verdict;

@@ -3,20 +3,22 @@
 mod mount;
 mod positions;
 
-use core::fmt;
 use core::ops::Range;
+use core::{fmt, mem};
 
 use bytemuck::Pod;
 use embedded_storage_async::nor_flash::MultiwriteNorFlash;
-use winddown_core::fixed::store::{Needs, Next, Outlook, Place, Standing, Store};
+use winddown_core::fixed::store::{Needs, Next, Outlook, Place, Resumed, Standing, Store};
 
 use self::positions::Positions;
 use crate::blocks::{Block, Blocks};
 use crate::error::Error;
-use crate::format::{Header, LARGEST_WORD, Level, MAGIC, Mark, Origin, VERSION};
+use crate::format::{Header, LARGEST_WORD, Level, MAGIC, Mark, Origin, Seen, VERSION};
 
 const FEWEST_SECTORS: u32 = 3;
 const FEWEST_SLOTS: usize = 4;
+/// How many slots an item is tried in, before the chip is taken to be worn out.
+const TRIES: u8 = 3;
 
 /// Keeps the items of one [`StoredPool`](winddown_core::fixed::StoredPool) in a region of the chip `F`.
 ///
@@ -36,6 +38,8 @@ pub struct FlashStore<F, T> {
     /// Whether the slot that was last peeked at is wholly marked as started.
     is_marked: bool,
     replays: bool,
+    /// Whether the newest header says that the next sector is being erased, and that has yet to begin.
+    may_erase: bool,
     address: u32,
     sectors: u32,
     /// The newest header's.
@@ -47,9 +51,8 @@ pub struct FlashStore<F, T> {
 
 impl<F: MultiwriteNorFlash, T: Pod> FlashStore<F, T> {
     const SECTOR: u32 = F::ERASE_SIZE as u32;
-    const BODY: usize = size_of::<Origin>() + size_of::<T>();
-    const HEADER: usize = Blocks::<F, T>::shape(size_of::<Header>()).whole();
-    const SLOT: usize = Blocks::<F, T>::shape(Self::BODY).whole();
+    const HEADER: usize = Blocks::<F, T>::HEADER.whole();
+    const SLOT: usize = Blocks::<F, T>::SLOT.whole();
 
     /// How many items fit in a sector. One erase is needed for every so many that are stored.
     pub const ITEMS_PER_SECTOR: u32 = {
@@ -85,6 +88,7 @@ impl<F: MultiwriteNorFlash, T: Pod> FlashStore<F, T> {
         let mut store = Self {
             is_marked: false,
             replays: false,
+            may_erase: false,
             address: region.start,
             sectors,
             sequence: 0,
@@ -98,22 +102,21 @@ impl<F: MultiwriteNorFlash, T: Pod> FlashStore<F, T> {
 
     /// How many slots have been found torn or damaged, and skipped, since the store was opened.
     ///
-    /// A power cut can tear one, whose item was never reported as stored. More mean a failing chip.
+    /// A power cut can tear one, whose item was never reported as stored. More mean a failing chip,
+    /// and the report counts an item that is lost that way as in doubt.
     pub fn torn(&self) -> u32 {
         self.torn
     }
 
     fn header(&self, sequence: u32) -> Block {
-        Block {
-            address: self.address + sequence % self.sectors * Self::SECTOR,
-            body: size_of::<Header>(),
-        }
+        Block(self.address + sequence % self.sectors * Self::SECTOR)
     }
 
+    #[inline(never)]
     fn slot(&self, Place(number): Place) -> Block {
         let (sector, index) = (number / Self::ITEMS_PER_SECTOR, number % Self::ITEMS_PER_SECTOR);
         let offset = Self::HEADER as u32 + index * Self::SLOT as u32;
-        Block { address: self.address + sector * Self::SECTOR + offset, body: Self::BODY }
+        Block(self.address + sector * Self::SECTOR + offset)
     }
 
     fn slot_at(&self, position: u32) -> Block {
@@ -146,45 +149,62 @@ impl<F: MultiwriteNorFlash, T: Pod> FlashStore<F, T> {
 
     /// Fills the next free slot, and closes the one that it replaces.
     async fn append(&mut self, item: T, origin: Origin, is_started: bool) -> Result<Place, Error> {
-        let place = self.at.take_free().ok_or(Error::Full)?;
-        let slot = self.slot(place);
-        // A write that is cut early can look blank and still spoil the next. This one is always
-        // the same, so making it again does no harm.
-        self.blocks.mark(slot, Mark::Claimed).await?;
-        if is_started {
-            self.blocks.mark(slot, Mark::Started).await?;
+        for _ in 0..TRIES {
+            let place = self.at.take_free().ok_or(Error::Full)?;
+            let slot = self.slot(place);
+            // A write that is cut early can look blank and still spoil the next. This one is always
+            // the same, so making it again does no harm.
+            self.blocks.mark(slot, Mark::Claimed).await?;
+            if is_started {
+                self.blocks.mark(slot, Mark::Started).await?;
+            }
+            self.blocks.set_slot(origin, item);
+            let stale = match self.blocks.write(slot).await {
+                Ok(Seen { closed: Level::Unset, .. }) => self.at.place_of(origin),
+                Ok(_) | Err(Error::NotWritten) => Some(place),
+                Err(error) => return Err(error),
+            };
+            let Some(stale) = stale else { return Ok(place) };
+            self.close(stale).await?;
+            if stale != place {
+                return Ok(place);
+            }
+            self.torn += 1;
         }
-        self.blocks.set_slot(origin, item);
-        if !self.blocks.write(slot).await?.is_open() {
-            return Err(Error::NotWritten);
-        }
-        if let Some(replaced) = self.at.place_of(origin) {
-            self.close(replaced).await?;
-        }
-        Ok(place)
+        Err(Error::NotWritten)
     }
 }
 
 impl<F: MultiwriteNorFlash, T: Pod> Store<T> for FlashStore<F, T> {
     type Error = Error;
 
-    async fn resume(&mut self, needs: Needs, mut on_doubt: impl FnMut(T)) -> Result<usize, Error> {
+    async fn resume(
+        &mut self,
+        needs: Needs,
+        mut on_doubt: impl FnMut(T),
+    ) -> Result<Resumed, Error> {
         // The last run may have been cut off in any call, so nothing in RAM is trusted.
         self.find_newest_sector().await?;
         self.find_head().await?;
         self.replays = needs.replays;
-        let mut waiting = 0;
+        let (mut waiting, mut damaged) = (0, 0);
         for position in self.at.tail..self.at.head {
             let slot = self.slot_at(position);
             let seen = self.blocks.read(slot).await?;
-            if seen.is_open() && (self.replays || seen.started == Level::Unset) {
+            // A replay could not count on finding this open again, and its handler had ended.
+            let has_ended =
+                self.replays && seen.started == Level::Set && seen.closed == Level::Torn;
+            let is_open = seen.is_open() && !has_ended;
+            if is_open && (self.replays || seen.is_untouched()) {
                 waiting += 1;
                 continue;
             }
-            if seen.is_open() {
+            if is_open {
                 on_doubt(self.blocks.item());
-            } else if seen.closed == Level::Unset {
+            } else if seen.is_damaged() {
+                // A cut tears only the last slot, which has been dealt with.
                 self.torn += 1;
+                damaged += 1;
             }
             // What is torn may read differently next time, so it is closed for good.
             if seen.closed != Level::Set {
@@ -195,7 +215,7 @@ impl<F: MultiwriteNorFlash, T: Pod> Store<T> for FlashStore<F, T> {
             }
         }
         self.at.begin(needs, waiting)?;
-        Ok(waiting as usize)
+        Ok(Resumed { waiting: waiting as usize, damaged })
     }
 
     fn outlook(&self) -> Outlook {
@@ -243,10 +263,11 @@ impl<F: MultiwriteNorFlash, T: Pod> Store<T> for FlashStore<F, T> {
         let from = self.at.place(self.at.tail);
         let seen = self.blocks.read(self.slot(from)).await?;
         if !seen.is_open() {
+            self.torn += u32::from(seen.is_damaged());
             self.at.pass_tail();
         } else if self.at.hold_tail(self.blocks.origin()) {
             let item = self.blocks.item();
-            let to = self.append(item, Origin(from.0), seen.started != Level::Unset).await?;
+            let to = self.append(item, Origin(from.0), !seen.is_untouched()).await?;
             return Ok(Some((from, to)));
         }
         Ok(None)
@@ -254,11 +275,16 @@ impl<F: MultiwriteNorFlash, T: Pod> Store<T> for FlashStore<F, T> {
 
     async fn erase(&mut self) -> Result<(), Error> {
         // A torn erase can leave anything, even an item with its marks gone. So another sector
-        // says first that this one is not to be read.
-        self.blocks.mark(self.header(self.sequence), Mark::Closed).await?;
+        // says first that this one is not to be read. That is a call of its own, in case a stop
+        // begins meanwhile.
+        if !mem::take(&mut self.may_erase) {
+            self.blocks.mark(self.header(self.sequence), Mark::Closed).await?;
+            self.may_erase = true;
+            return Ok(());
+        }
         self.sequence += 1;
-        let header = self.header(self.sequence);
-        let erasing = self.blocks.flash.erase(header.address, header.address + Self::SECTOR);
+        let Block(start) = self.header(self.sequence);
+        let erasing = self.blocks.flash.erase(start, start + Self::SECTOR);
         erasing.await.map_err(|_| Error::Driver)?;
         self.at.turn();
         self.write_header(self.at.place(self.at.tail)).await

@@ -15,7 +15,7 @@ use crate::format::{BLANK, Header, LARGEST_WORD, Level, MAGIC, Mark, Seen, VERSI
 impl<F: MultiwriteNorFlash, T: Pod> FlashStore<F, T> {
     /// Sets the sequence and the tail, or else formats a blank region. It writes nothing to a region that it refuses.
     pub(super) async fn find_newest_sector(&mut self) -> Result<(), Error> {
-        let (mut headers, mut newest) = (0, None::<(Header, Seen)>);
+        let (mut headers, mut newest) = (0, None::<(u32, Place, Seen)>);
         // Each is read only once, since a torn one might not read the same again.
         for sector in 0..self.sectors {
             let seen = self.blocks.read(self.header(sector)).await?;
@@ -23,31 +23,32 @@ impl<F: MultiwriteNorFlash, T: Pod> FlashStore<F, T> {
             if seen.is_whole && header.magic == MAGIC {
                 self.check(header, sector)?;
                 headers += 1;
-                if newest.is_none_or(|(newest, _)| newest.sequence < header.sequence) {
-                    newest = Some((header, seen));
+                if newest.is_none_or(|(sequence, ..)| sequence < header.sequence) {
+                    newest = Some((header.sequence, Place(header.tail), seen));
                 }
             }
         }
-        let Some((Header { sequence, tail, .. }, seen)) = newest else {
+        let Some((sequence, tail, seen)) = newest else {
             return self.format().await;
         };
 
-        let is_erasing = seen.closed != Level::Unset;
-        let has_lost_the_newest = seen.started != Level::Unset;
+        // An erase begins only once its mark is whole, so a few stray bits say nothing.
+        let is_erasing = seen.closed == Level::Set;
+        let has_lost_the_newest = seen.started == Level::Set;
         if has_lost_the_newest || headers <= sequence.min(self.sectors - 1 - u32::from(is_erasing))
         {
             return Err(Error::Foreign);
         }
         self.sequence = sequence;
-        self.at.mount(sequence % self.sectors, Place(tail), is_erasing);
+        self.at.mount(sequence % self.sectors, tail, is_erasing);
         if !seen.is_mended && !is_erasing {
-            self.write_header(Place(tail)).await?;
+            self.write_header(tail).await?;
             self.blocks.mark(self.header(sequence), Mark::Mended).await?;
         }
         Ok(())
     }
 
-    /// Sets the head. If the last slot replaces another, that one is closed.
+    /// Sets the head. If the last slot replaces another, one of the two is closed.
     pub(super) async fn find_head(&mut self) -> Result<(), Error> {
         while self.at.head > self.at.tail {
             let last = self.slot_at(self.at.head - 1);
@@ -57,18 +58,23 @@ impl<F: MultiwriteNorFlash, T: Pod> FlashStore<F, T> {
                 continue;
             }
             if !seen.is_mended {
-                let stale = if seen.is_open() {
+                let mut stale = Some(last);
+                if seen.is_open() {
                     self.blocks.write(last).await?;
-                    let replaced = self.at.place_of(self.blocks.origin());
-                    replaced.filter(|&it| self.at.is_in_use(it)).map(|it| self.slot(it))
-                } else {
-                    if seen.closed == Level::Unset {
-                        self.torn += 1;
-                        // Or a torn claim and a torn close could both look blank, and the slot be used.
-                        self.blocks.mark(last, Mark::Claimed).await?;
+                    stale =
+                        self.at.position_in_use(self.blocks.origin()).map(|it| self.slot_at(it));
+                    // An earlier boot may have begun to close this copy, so the original is safer.
+                    if let Some(original) = stale
+                        && seen.is_condemned
+                        && self.blocks.read(original).await?.closed == Level::Unset
+                    {
+                        stale = Some(last);
                     }
-                    Some(last)
-                };
+                } else if seen.is_damaged() {
+                    self.torn += 1;
+                    // A close that is cut can leave no trace for a time, so this comes first.
+                    self.blocks.mark(last, Mark::Condemned).await?;
+                }
                 if let Some(stale) = stale {
                     self.blocks.mark(stale, Mark::Closed).await?;
                 }
@@ -98,7 +104,7 @@ impl<F: MultiwriteNorFlash, T: Pod> FlashStore<F, T> {
     /// sectors are made ready, so that the first run does not begin with an erase.
     async fn format(&mut self) -> Result<(), Error> {
         self.blocks.set_header(self.new_header(0, Place(0)));
-        Blocks::<F, T>::shape(size_of::<Header>()).seal(self.blocks.bytes());
+        Blocks::<F, T>::HEADER.seal(self.blocks.bytes());
         let mut address = self.address;
         while address < self.address + self.sectors * Self::SECTOR {
             if !self.blocks.could_become_buffer(address).await? {

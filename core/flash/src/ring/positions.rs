@@ -70,8 +70,9 @@ impl Positions {
         (number < self.total).then_some(Place(number))
     }
 
-    pub(super) fn is_in_use(&self, place: Place) -> bool {
-        (self.tail..self.head).contains(&self.position(place))
+    /// The position that `origin` names, if that is in use.
+    pub(super) fn position_in_use(&self, origin: Origin) -> Option<u32> {
+        Some(self.position(self.place_of(origin)?)).filter(|it| (self.tail..self.head).contains(it))
     }
 
     /// Whether an open slot that has not been taken waits for this run.

@@ -29,6 +29,10 @@ pub(crate) struct Cells {
     pub(crate) bytes: Vec<u8>,
     /// Bits that were left half way, and so may read as 0 one time and 1 the next.
     weak: Vec<u8>,
+    /// Addresses whose lowest bit always reads as 1.
+    pub(crate) stuck: Vec<usize>,
+    /// An address whose lowest bit is wrong the next time that it is read.
+    pub(crate) misread: Option<usize>,
     /// For each byte, since its sector was last erased.
     pub(crate) writes: Vec<u8>,
     pub(crate) erases: Vec<u32>,
@@ -56,6 +60,8 @@ impl Cells {
         Self {
             bytes: vec![0xff; size],
             weak: vec![0; size],
+            stuck: Vec::new(),
+            misread: None,
             writes: vec![0; size],
             erases: vec![0; sectors],
             operations: 0,
@@ -212,6 +218,8 @@ impl<const WORD: usize> ReadNorFlash for Chip<WORD> {
         let zeros = [0, 0xff, cells.rng.u8(..)][cells.rng.usize(..3)];
         for (at, byte) in (offset as usize..).zip(bytes) {
             *byte = cells.bytes[at] & !(cells.weak[at] & zeros);
+            *byte |= u8::from(cells.stuck.contains(&at));
+            *byte ^= u8::from(cells.misread.take_if(|it| *it == at).is_some());
         }
         Ok(())
     }

@@ -2,8 +2,10 @@
 
 mod bad_chips;
 mod chip;
+mod damage;
 mod device;
 mod format;
+mod outages;
 mod power_cuts;
 mod reboots;
 mod room;

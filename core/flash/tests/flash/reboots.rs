@@ -32,11 +32,12 @@ fn interrupted_items_wait_for_another_boot_and_keep_no_live_item_out() {
         boot.stop_when_idle().await;
     });
     assert_eq!(report.ledger.to_string(), "100 accepted, 100 persisted");
-    assert_eq!(device.record.borrow().interrupted, all(0..100));
+    let tried = device.record.borrow().interrupted.clone();
+    assert!((68..=70).contains(&tried.len()) && tried.is_sorted_by(|a, b| a < b), "{tried:?}");
     assert!(device.erases() <= 1, "{} erases", device.erases());
 
     assert_eq!(device.drain().ledger.to_string(), "100 accepted, 100 completed");
-    assert_eq!(device.sent(), all(0..100));
+    assert_eq!(sorted(device.sent()), all(0..100));
 }
 
 #[test]
@@ -102,7 +103,8 @@ fn each_verdict_has_its_fate_and_its_name() {
     for (settings, names, listed, replayed) in [
         (SETTINGS, "in_doubt: 0, 1; failed: 2", &[0, 1][..], &[][..]),
         (SETTINGS.errors_in_doubt(false), "in_doubt: 1; failed: 0, 2", &[1], &[]),
-        (SETTINGS.idempotent(true), "in_doubt: 1; failed: 0, 2", &[], &[1]),
+        (SETTINGS.idempotent(true), "in_doubt: 0, 1; failed: 2", &[], &[0, 1]),
+        (SETTINGS.idempotent(true).errors_in_doubt(false), "in_doubt: 1; failed: 0, 2", &[], &[1]),
     ] {
         let device = Device::new(3, settings);
         let report = device.boot(radio, async |boot| {

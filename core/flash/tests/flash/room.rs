@@ -46,14 +46,14 @@ fn items_that_are_put_off_can_fill_most_of_a_region() {
 fn a_full_region_outlasts_any_number_of_boots_with_the_network_down() {
     let device = Device::new(3, SETTINGS);
     let accepted = fill(&device, stuck);
-    for round in 0..400 {
+    for round in 0..1200 {
         let report = device.boot(down, async |boot| {
             boot.wait([7, 9, 60, 1000][round % 4]).await;
             boot.trigger_within("the test", millis(5000));
         });
         assert_eq!(report.ledger.accepted, report.ledger.persisted, "{report}");
     }
-    assert!(device.record.borrow().interrupted.len() > 100 * accepted.len());
+    assert!(device.record.borrow().interrupted.len() > 20 * accepted.len());
     _ = device.drain();
     assert_eq!((sorted(device.sent()), device.listed()), (accepted, vec![0, 1]));
 }
@@ -111,6 +111,16 @@ fn items_that_are_put_off_or_stuck_do_not_hold_up_the_ring_and_wear_is_even() {
     assert!(erases.iter().max().unwrap() - erases.iter().min().unwrap() <= 1, "{erases:?}");
     _ = device.drain();
     assert_eq!((sorted(device.sent()), device.listed()), (all(0..items), vec![1]));
+}
+
+#[test]
+fn a_busy_sender_does_not_starve_the_workers() {
+    let device = Device::new(8, SETTINGS);
+    _ = device.boot(quick, async |boot| {
+        boot.store(0..100).await;
+        assert!(device.sent().len() >= 25, "only {:?} were started", device.sent());
+        boot.brown_out();
+    });
 }
 
 #[test]

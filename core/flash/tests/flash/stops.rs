@@ -1,13 +1,15 @@
 //! Planned stops and brown-outs, and how they meet an erase.
 
 use std::cell::{Cell, RefCell};
+use std::rc::Rc;
 use std::time::Duration;
 
 use winddown_core::fixed::{Report, SendError, Status};
 
-use crate::chip::ERASE_TIME;
+use crate::chip::{ERASE_TIME, Operation, SECTOR};
 use crate::device::{Device, HOLD_UP, PLANNED, Radio, SETTINGS, Settings};
 use crate::device::{all, quick, sample, sorted};
+use crate::reboots::with_backlog;
 use crate::time::millis;
 
 fn slow(_: u32) -> Radio {
@@ -117,6 +119,38 @@ fn a_stop_only_writes() {
         });
         assert_eq!((report.ledger.persisted, device.erases()), (16, erases.get()));
     }
+}
+
+#[test]
+fn a_warning_just_before_an_erase_prevents_it() {
+    const CLOSED_MARK_OF_A_HEADER: usize = 36;
+    let (mut device, is_due) = (Device::new(3, SETTINGS), Rc::new(Cell::new(false)));
+    let flag = is_due.clone();
+    device.watcher = Some(Rc::new(move |_, operation| match operation {
+        Operation::Write(at, _) if at % SECTOR == CLOSED_MARK_OF_A_HEADER => flag.set(true),
+        Operation::Write(..) => {}
+        Operation::Erase(_) => panic!("an erase began in the stop"),
+    }));
+    let report = device.boot(quick, async |boot| {
+        for id in (0..).take_while(|_| !is_due.get()) {
+            _ = boot.try_send(sample(id));
+            boot.time.sleep(Duration::from_micros(50)).await;
+        }
+        boot.brown_out();
+    });
+    assert_eq!(report.status, Status::Clean, "{report}");
+}
+
+#[test]
+fn a_long_backlog_that_is_being_read_does_not_hold_up_a_stop() {
+    let device = with_backlog(Device::new(16, SETTINGS), 1000);
+    let report = device.boot(quick, async |boot| {
+        boot.wait(1).await;
+        assert_eq!(boot.queued(), 0, "no other task ran until it had all been read");
+        boot.trigger_within("the test", millis(2));
+    });
+    assert!(report.elapsed() <= millis(2), "{report}");
+    assert_eq!(device.drain().ledger.to_string(), "1000 accepted, 1000 completed");
 }
 
 #[test]

@@ -8,9 +8,14 @@ use crate::pure::time::Instant;
 
 impl Run {
     /// Accepts the items that earlier runs left in the store.
-    pub(crate) fn resume(&mut self, items: usize) {
-        self.ledger.accepted += items as u64;
-        self.queued += items;
+    pub(crate) fn resume(&mut self, waiting: usize, damaged: usize) {
+        self.ledger.accepted += (waiting + damaged) as u64;
+        self.queued += waiting;
+        self.ledger.in_doubt += damaged as u64;
+        if damaged > 0 {
+            // They cannot be listed, so the report is their only record.
+            self.lower_status(Status::InDoubt);
+        }
     }
 
     /// Leaves the first queued items in the store, for a later run.
@@ -44,8 +49,8 @@ impl Run {
         self.lifecycle.is_some()
     }
 
-    pub(crate) fn end_drain(&mut self) {
-        self.stage.halt(Halt::CutShort);
+    pub(crate) fn end_drain(&mut self, halt: Halt) {
+        self.stage.halt(halt);
     }
 
     pub(crate) fn crash(&mut self) {

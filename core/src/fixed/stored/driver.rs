@@ -27,9 +27,12 @@ impl<T: Copy, C: Clock, const CAPACITY: usize, const WORKERS: usize>
     /// `on_doubt` is given each item that was started and may or may not have had its effect,
     /// unless the pool is idempotent. Those of earlier runs come first, before any item starts. The
     /// store forgets each once the call returns, so a power cut can only make it list one again.
+    /// So write the record before returning: a copy in RAM is lost at the next cut. A run lists
+    /// those of earlier runs even if it is stopped as it begins.
     ///
-    /// The report counts the items that were waiting in the store as accepted. If the store fails,
-    /// the run stops at once as crashed, with the failure as its reason.
+    /// The report counts the items that were waiting in the store as accepted, and any that
+    /// are too damaged to read as in doubt. If the store fails, the run stops at once as crashed,
+    /// with the failure as its reason.
     ///
     /// Dropping the future leaves what is running in doubt, and an item that was being stored
     /// unrecorded. The run goes on, with no room, until the next call takes it up.
@@ -93,8 +96,8 @@ impl<T: Copy, C: Clock, const CAPACITY: usize, const WORKERS: usize>
     ) -> Result<Infallible, S::Error> {
         let for_workers = StoredSettings::<T, CAPACITY, WORKERS>::FOR_WORKERS;
         let needs = Needs { replays, capacity: CAPACITY, for_workers };
-        let stored = store.resume(needs, &mut *on_doubt).await?;
-        self.0.with(|state, shelf, _| state.run().map(|run| shelf.resume(run, stored)));
+        let resumed = store.resume(needs, &mut *on_doubt).await?;
+        self.0.with(|state, shelf, _| state.run().map(|run| shelf.resume(run, resumed)));
         loop {
             match poll_fn(|_| self.next_chore(store)).await {
                 Chore::Add(item, standing, sequel) => {

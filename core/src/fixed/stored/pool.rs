@@ -7,7 +7,7 @@ use core::time::Duration;
 use super::shelf::Shelf;
 use crate::fixed::send_error::SendError;
 use crate::fixed::shell::Shell;
-use crate::fixed::state::{Patience, State};
+use crate::fixed::state::Patience;
 use crate::pure::clock::Clock;
 
 /// A pool of items of type `T` whose queue is in a store, with room for `WORKERS` workers.
@@ -83,8 +83,10 @@ impl<T: Copy, C: Clock, const CAPACITY: usize, const WORKERS: usize>
     }
 
     /// How many items are waiting for a worker in this run, in RAM and in the store.
+    ///
+    /// It leaves out those that are put off or [held back](Self::work).
     pub fn queued(&self) -> usize {
-        self.shell.with_state(State::queued)
+        self.shell.with(|state, shelf, _| shelf.queued(state))
     }
 
     /// How many sends have been refused since the pool was made. The count wraps around.

@@ -24,7 +24,7 @@ use crate::pure::time::saturating_nanos;
 #[derive(Clone, Copy)]
 pub struct StoredSettings<T, const CAPACITY: usize, const WORKERS: usize> {
     common: Settings<T>,
-    errors_in_doubt: Option<bool>,
+    errors_in_doubt: bool,
     /// In nanoseconds, as is the next.
     store_time: u64,
     pub(super) erase_time: Option<u64>,
@@ -37,6 +37,9 @@ impl<T, const CAPACITY: usize, const WORKERS: usize> StoredSettings<T, CAPACITY,
     pub(super) const FOR_WORKERS: usize = 2 * WORKERS;
 
     /// Settings for a stop within `budget`, with a store that adds an item within `store_time`.
+    ///
+    /// For `winddown-flash`, allow four writes and five reads of one item's slot, at the slowest
+    /// that the chip's data sheet gives. That is its longest step, which moves an item.
     ///
     /// # Panics
     ///
@@ -53,7 +56,7 @@ impl<T, const CAPACITY: usize, const WORKERS: usize> StoredSettings<T, CAPACITY,
     pub const fn new(budget: Budget, store_time: Duration) -> Self {
         Self {
             common: Settings::new(budget),
-            errors_in_doubt: None,
+            errors_in_doubt: true,
             store_time: saturating_nanos(store_time),
             erase_time: None,
             durable: true,
@@ -119,9 +122,9 @@ impl<T, const CAPACITY: usize, const WORKERS: usize> StoredSettings<T, CAPACITY,
     }
 
     /// Whether a handler's plain error leaves its item in doubt, or fails it. By default it is in
-    /// doubt unless the pool is idempotent, as with every store.
+    /// doubt, so an idempotent pool keeps it for the next run, and an outage deletes nothing.
     pub const fn errors_in_doubt(mut self, errors_in_doubt: bool) -> Self {
-        self.errors_in_doubt = Some(errors_in_doubt);
+        self.errors_in_doubt = errors_in_doubt;
         self
     }
 
@@ -138,8 +141,7 @@ impl<T, const CAPACITY: usize, const WORKERS: usize> StoredSettings<T, CAPACITY,
     }
 
     pub(super) fn terms(&self) -> Terms {
-        let terms = self.common.terms;
-        Terms { errors_in_doubt: self.errors_in_doubt.unwrap_or(!terms.idempotent), ..terms }
+        Terms { errors_in_doubt: self.errors_in_doubt, ..self.common.terms }
     }
 
     pub(super) fn key_function(&self) -> Option<fn(&T) -> u32> {

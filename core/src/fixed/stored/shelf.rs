@@ -5,20 +5,24 @@
 //! 3. A started item keeps its desk and its ticket until the store has been told how it ended.
 //! 4. Unless an erase is in the budget, one begins only when every item is in the store, and none
 //!    is accepted until it ends.
+//! 5. Putting an item off writes it again, so a run does that only as often as it has earned.
 
 use core::mem;
 
 use heapless::Deque;
 
 use super::settings::StoredSettings;
-use super::store::{Outlook, Place, Standing, Upkeep};
+use super::store::{Outlook, Place, Resumed, Standing, Upkeep};
 use crate::fixed::run::{Run, Ticket};
 use crate::fixed::send_error::SendError;
 use crate::fixed::state::{Patience, State};
 use crate::fixed::verdict::Verdict;
 use crate::pure::ledger::Fate;
-use crate::pure::pool::stage::{Admission, Room};
+use crate::pure::pool::stage::{Admission, Halt, Room};
 use crate::pure::time::Instant;
+
+/// How many items may be put off in a row, beyond one for each new item, before no more start.
+const PUT_OFFS: usize = 8;
 
 /// A new one is all zeros, and small fields come first, as in [`State`].
 #[repr(C)]
@@ -32,6 +36,8 @@ pub(super) struct Shelf<T, const CAPACITY: usize, const WORKERS: usize> {
     room: usize,
     /// How many items wait in the store for this run.
     stored: usize,
+    /// How many more items may be put off. At zero, those in the store do not start.
+    put_offs_left: usize,
     key: Option<fn(&T) -> u32>,
     /// How many items have ever left the inbox, and how many had when the last of them was lost.
     departed: u64,
@@ -45,6 +51,8 @@ enum Activity {
     Idle,
     /// It is adding the first item of the inbox to the store.
     Adding,
+    /// It has just done so, and it is the workers' turn.
+    Added,
     Busy,
 }
 
@@ -101,6 +109,7 @@ impl<T: Copy, const CAPACITY: usize, const WORKERS: usize> Shelf<T, CAPACITY, WO
             accepts_while_erasing: false,
             room: 0,
             stored: 0,
+            put_offs_left: 0,
             key: None,
             departed: 0,
             last_lost: 0,
@@ -123,7 +132,13 @@ impl<T: Copy, const CAPACITY: usize, const WORKERS: usize> Shelf<T, CAPACITY, WO
             Admission::Wait => return Err(SendError::Full(item)),
             Admission::Refuse => return Err(SendError::Closed(item)),
         }
+        self.put_offs_left = self.put_offs_left.saturating_add(1);
         Ok(self.departed + self.inbox.len() as u64)
+    }
+
+    /// Leaves out a backlog that is held back, so that firmware which waits for zero can sleep.
+    pub(super) fn queued(&self, state: &mut State) -> usize {
+        if self.put_offs_left == 0 { self.inbox.len() } else { state.queued() }
     }
 
     /// Gives `None` until that is known. It errs towards `false`, if a later item has been lost.
@@ -172,17 +187,20 @@ impl<T: Copy, const CAPACITY: usize, const WORKERS: usize> Shelf<T, CAPACITY, WO
     pub(super) fn begin(&mut self, settings: &StoredSettings<T, CAPACITY, WORKERS>) {
         self.driver = Activity::Busy;
         self.has_failed = false;
+        self.put_offs_left = PUT_OFFS;
         self.is_durable = settings.durable;
         self.accepts_while_erasing = settings.erase_time.is_some();
         self.key = settings.key_function();
     }
 
-    pub(super) fn resume(&mut self, run: &mut Run, stored: usize) {
-        self.stored = stored;
-        run.resume(stored);
+    pub(super) fn resume(&mut self, run: &mut Run, Resumed { waiting, damaged }: Resumed) {
+        self.stored = waiting;
+        run.resume(waiting, damaged);
     }
 
     /// Chooses a chore. What could be lost comes first, and then what could fall in doubt.
+    ///
+    /// Outside a stop the workers have a turn after each new item, or a busy sender would starve them.
     pub(super) fn next_chore(
         &mut self,
         state: &mut State,
@@ -197,11 +215,14 @@ impl<T: Copy, const CAPACITY: usize, const WORKERS: usize> Shelf<T, CAPACITY, WO
         let must_close = upkeep == Some(Upkeep::Erase) && !self.accepts_while_erasing;
         let stores_all = self.is_durable || run.is_stopping() || must_close;
 
-        if let Some(&item) = self.inbox.front().filter(|_| stores_all || self.stored > 0) {
-            self.driver = Activity::Adding;
-            return Some(Chore::Add(item, Standing::Waiting, Sequel::Stored));
+        let must_add = !self.inbox.is_empty() && (stores_all || self.stored > 0);
+        // Their chore may take a slot, which must not be one that the inbox was promised.
+        let is_workers_turn = mem::replace(&mut self.driver, Activity::Busy) == Activity::Added
+            && !run.is_stopping()
+            && self.inbox.len() < outlook.room;
+        if must_add && !is_workers_turn {
+            return self.add_first();
         }
-        self.driver = Activity::Busy;
         for (index, desk) in self.desks.iter().enumerate() {
             if let Desk::Taken(job) = desk
                 && let Some(chore) = job.chore(run, index, stores_all)
@@ -209,7 +230,7 @@ impl<T: Copy, const CAPACITY: usize, const WORKERS: usize> Shelf<T, CAPACITY, WO
                 return Some(chore);
             }
         }
-        if let Some(upkeep) = upkeep {
+        if let Some(upkeep) = upkeep.filter(|_| !must_add) {
             if must_close {
                 self.room = 0;
             }
@@ -218,15 +239,24 @@ impl<T: Copy, const CAPACITY: usize, const WORKERS: usize> Shelf<T, CAPACITY, WO
         if self.stored == 0 {
             self.start_unstored(state, now);
         } else if self.free_desk(run, now).is_some() {
-            if outlook.may_start {
+            let is_held_back = self.put_offs_left == 0;
+            if outlook.may_start && !is_held_back {
                 return Some(Chore::Start);
             } else if run.is_stopping() {
-                // The store waits for upkeep, which a stop does not do.
-                run.end_drain();
+                // If it is not held back, the store waits for upkeep, which a stop does not do.
+                run.end_drain(if is_held_back { Halt::AsPlanned } else { Halt::CutShort });
             }
+        }
+        if must_add {
+            return self.add_first();
         }
         self.driver = Activity::Idle;
         None
+    }
+
+    fn add_first(&mut self) -> Option<Chore<T>> {
+        self.driver = Activity::Adding;
+        Some(Chore::Add(*self.inbox.front()?, Standing::Waiting, Sequel::Stored))
     }
 
     /// The store has done a chore, which left the item at `place` if it still has it.
@@ -243,12 +273,18 @@ impl<T: Copy, const CAPACITY: usize, const WORKERS: usize> Shelf<T, CAPACITY, WO
         let (Sequel::Placed(desk) | Sequel::Settled(desk, _)) = sequel else {
             self.depart(state);
             self.stored += 1;
+            self.driver = Activity::Added;
             return None;
         };
         let Desk::Taken(job) = self.desks.get_mut(desk)? else { return None };
         job.place = place;
         if let Sequel::Settled(_, fate) = sequel {
             let key = job.ticket.key;
+            if place.is_some() {
+                self.put_offs_left = self.put_offs_left.saturating_sub(1);
+            } else if fate == Fate::Completed {
+                self.put_offs_left = self.put_offs_left.max(PUT_OFFS);
+            }
             self.settle(state, desk, fate, now);
             return Some((key, fate));
         }
@@ -297,7 +333,7 @@ impl<T: Copy, const CAPACITY: usize, const WORKERS: usize> Shelf<T, CAPACITY, WO
         };
         match self.driver {
             Activity::Idle => !self.inbox.is_empty() || self.desks.iter().any(is_untold),
-            Activity::Adding | Activity::Busy => !self.has_failed,
+            Activity::Adding | Activity::Added | Activity::Busy => !self.has_failed,
         }
     }
 

@@ -17,12 +17,15 @@ pub trait Store<T> {
     /// A failure. It stops the run as crashed, and its text becomes the report's reason.
     type Error: Into<&'static str>;
 
-    /// Begins a run, and gives the number of items that wait for it.
+    /// Begins a run, and counts the items that it inherits.
     ///
     /// An open item that was started waits too, if the pool replays. Otherwise it is given to
     /// `on_doubt`, and only then closed.
-    async fn resume(&mut self, needs: Needs, on_doubt: impl FnMut(T))
-    -> Result<usize, Self::Error>;
+    async fn resume(
+        &mut self,
+        needs: Needs,
+        on_doubt: impl FnMut(T),
+    ) -> Result<Resumed, Self::Error>;
 
     /// What the store can do now.
     fn outlook(&self) -> Outlook;
@@ -43,6 +46,8 @@ pub trait Store<T> {
     async fn tidy(&mut self) -> Result<Option<(Place, Place)>, Self::Error>;
 
     /// Makes more room, in a step that is long and cannot be interrupted.
+    ///
+    /// A store that must write something first does only that, and asks for this call again.
     async fn erase(&mut self) -> Result<(), Self::Error>;
 }
 
@@ -60,6 +65,15 @@ pub struct Needs {
     pub capacity: usize,
     /// How many more additions to keep room for, on behalf of the items that are running.
     pub for_workers: usize,
+}
+
+/// What [`Store::resume`] found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Resumed {
+    /// How many items wait for this run.
+    pub waiting: usize,
+    /// How many can no longer be read. The store forgets them, and the run counts them as in doubt.
+    pub damaged: usize,
 }
 
 /// What a store can do now.

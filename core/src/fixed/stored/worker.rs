@@ -19,7 +19,11 @@ impl<T: Copy, C: Clock, const CAPACITY: usize, const WORKERS: usize>
     /// | [`Verdict::interrupted`] | is *put off*: it waits in the store, at the back, for the next run |
     /// | [`Verdict::failed`] | fails, and leaves the store |
     /// | [`Verdict::in_doubt`] | is listed and leaves the store, or in an idempotent pool is put off |
-    /// | any other error | is in doubt, or in an idempotent pool fails |
+    /// | any other error | is treated as [`Verdict::in_doubt`] |
+    ///
+    /// Putting an item off writes it again. So a run may put off eight items, and one more for each
+    /// that it is sent. After that the rest are *held back*: they stay where they are in the store.
+    /// Each new item then lets the oldest be tried, and one that completes lets the rest go on.
     ///
     /// # Panics
     ///
