@@ -21,8 +21,8 @@ use crate::{columns, file};
 /// These two are part of the format. SQLite keeps 31 bits in four bytes.
 const HASH_BITS: u32 = 31;
 const SLICE_BITS: u32 = 8;
-/// A slice is written once it has this many recent keys, so memory has about 131,000 at most.
-const FULL: usize = 512;
+/// A slice is written once it has this many recent keys, so memory has about 262,000 at most, in 4 MB.
+const FULL: usize = 1024;
 /// How many keys of a migrated journal are read before their slices are written.
 const READ_AT_ONCE: usize = 1 << 20;
 

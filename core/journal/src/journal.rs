@@ -184,7 +184,7 @@ impl Journal {
             return Ok(());
         }
         self.file.database.survive(Survive::Kill)?;
-        self.completed.write_slices(&mut self.file.database.connection, writes.div_ceil(256))
+        self.completed.write_slices(&mut self.file.database.connection, writes.div_ceil(512))
     }
 
     /// A lane's item takes two requests, of which the first only completes the one before it.

@@ -11,10 +11,6 @@ use crate::lookups::INDEX_KEYS;
 use crate::table::Loaded;
 use crate::turn::Turn;
 
-/// Expired keys that a commit forgets beyond one for each write, so that pruning outruns
-/// any load and never stalls one.
-const EXTRA_PRUNED: u64 = 64;
-
 /// The items that are stored under a key, and whether each is the same item.
 const EARLIER: &str = "SELECT id, fingerprint IS ?2 OR item IS ?3 FROM items WHERE key = ?1";
 
@@ -41,8 +37,8 @@ impl Turn<'_> {
         };
         let answers = writes.iter().map(answer).collect::<Result<_>>()?;
         let (now, retention) = (self.now_in_milliseconds(), &mut self.tally.retention);
-        let most = retention.surplus().min(EXTRA_PRUNED + writes.len() as u64);
-        if most > 0 && !writes.is_empty() {
+        let most = retention.take_surplus(writes.len() as u64, now);
+        if most > 0 {
             let pruned = self.table.statements.run(PRUNE, [retention.old_at(now), most as i64])?;
             retention.keys = retention.keys.saturating_sub(pruned as u64);
         }

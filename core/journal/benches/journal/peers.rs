@@ -18,7 +18,7 @@ use winddown_tokio::BoxError;
 use super::{Charge, ROUNDS, SENDERS, rate};
 
 /// Enough for every slice of the index to be written twice.
-const ITEMS: u64 = 300_000;
+const ITEMS: u64 = 600_000;
 const LONE_ITEMS: u64 = 3_000;
 
 /// Old enough to be forgotten, as each new key then makes one.
