@@ -9,6 +9,7 @@
 mod tests;
 
 use std::hash::Hasher;
+use std::ops::RangeInclusive;
 
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OptionalExtension, Result, params};
@@ -55,7 +56,7 @@ struct Slice {
     /// The hashes and ids of the keys after `indexed_to`, oldest first.
     recent: Vec<(i64, i64)>,
     indexed_to: i64,
-    /// The oldest id when the hashes of forgotten keys were last removed.
+    /// The id up to which the hashes of forgotten keys have been removed.
     purged_to: i64,
 }
 
@@ -79,7 +80,7 @@ impl Completed {
             completed.read(&mut Statements::new(connection), READ_AT_ONCE)?;
             completed.commit();
             // With a full disk they stay in memory.
-            let _ = completed.write_slices(connection, usize::MAX);
+            let _ = completed.write_slices(connection, usize::MAX, 0);
         }
         Ok(completed)
     }
@@ -146,14 +147,22 @@ impl Completed {
     }
 
     /// Adds the recent keys of up to `most` full slices to the index, in a transaction of its own.
-    pub(crate) fn write_slices(&mut self, connection: &mut Connection, most: usize) -> Result<()> {
+    /// Most keys up to the id `pruned_to` have been forgotten.
+    pub(crate) fn write_slices(
+        &mut self,
+        connection: &mut Connection,
+        most: usize,
+        pruned_to: i64,
+    ) -> Result<()> {
         let full = (0..self.slices.len()).filter(|&it| self.slices[it].is_full()).take(most);
         let full: Vec<_> = full.collect();
         if full.is_empty() {
             return Ok(());
         }
         let transaction = file::begin(connection)?;
-        let write = |&number: &usize| self.slices[number].write(&transaction, number, self.read_to);
+        let write = |&number: &usize| {
+            self.slices[number].write(&transaction, number, pruned_to..=self.read_to)
+        };
         let written: Vec<_> = full.iter().map(write).collect::<Result<_>>()?;
         transaction.commit()?;
         full.into_iter().zip(written).for_each(|(number, slice)| self.slices[number] = slice);
@@ -180,17 +189,21 @@ impl Slice {
     }
 
     /// Gives what it will be once `transaction` has committed.
-    fn write(&self, transaction: &Connection, number: usize, read_to: i64) -> Result<Self> {
+    fn write(
+        &self,
+        transaction: &Connection,
+        number: usize,
+        ids: RangeInclusive<i64>,
+    ) -> Result<Self> {
         let (number, mut purged_to) = (number as i64, self.purged_to);
-        let oldest = "SELECT coalesce((SELECT id FROM completed ORDER BY completed_at LIMIT 1), 0)";
-        let oldest: i64 = transaction.prepare_cached(oldest)?.query_row([], |row| row.get(0))?;
+        let (pruned_to, read_to) = ids.into_inner();
         // This reads the whole slice, so it waits until about an eighth of that is stale.
-        if (oldest - purged_to) * 8 > read_to - oldest {
+        if (pruned_to - purged_to) * 8 > read_to - pruned_to {
             let purge = "
-                DELETE FROM completed_hashes WHERE hash >= ?1 << ?2 AND hash < (?1 + 1) << ?2 AND id < ?3
+                DELETE FROM completed_hashes WHERE hash >= ?1 << ?2 AND hash < (?1 + 1) << ?2 AND id <= ?3
                     AND NOT EXISTS (SELECT 1 FROM completed WHERE id = completed_hashes.id)";
-            transaction.execute(purge, [number, (HASH_BITS - SLICE_BITS).into(), oldest])?;
-            purged_to = oldest;
+            transaction.execute(purge, [number, (HASH_BITS - SLICE_BITS).into(), pruned_to])?;
+            purged_to = pruned_to;
         }
         let mut add =
             transaction.prepare_cached("INSERT OR IGNORE INTO completed_hashes VALUES (?1, ?2)")?;

@@ -184,7 +184,8 @@ impl Journal {
             return Ok(());
         }
         self.file.database.survive(Survive::Kill)?;
-        self.completed.write_slices(&mut self.file.database.connection, writes.div_ceil(512))
+        let (most, pruned_to) = (writes.div_ceil(512), self.tally.retention.pruned_to);
+        self.completed.write_slices(&mut self.file.database.connection, most, pruned_to)
     }
 
     /// A lane's item takes two requests, of which the first only completes the one before it.

@@ -17,10 +17,6 @@ const EARLIER: &str = "SELECT id, fingerprint IS ?2 OR item IS ?3 FROM items WHE
 pub(crate) const NO_TRANSACTIONS: &str = "a journal cannot join the application's transactions, so a \
     pool whose steps use `in_transaction` needs PostgreSQL as its store";
 
-const PRUNE: &str = "
-    DELETE FROM completed WHERE id IN
-        (SELECT id FROM completed WHERE completed_at <= ?1 ORDER BY completed_at LIMIT ?2)";
-
 impl Turn<'_> {
     /// With a `refusal`, it turns away every new delivery.
     pub(crate) fn apply(
@@ -36,12 +32,8 @@ impl Turn<'_> {
             _ => self.write(write).or_else(refuse_if_too_big),
         };
         let answers = writes.iter().map(answer).collect::<Result<_>>()?;
-        let (now, retention) = (self.now_in_milliseconds(), &mut self.tally.retention);
-        let most = retention.take_surplus(writes.len() as u64, now);
-        if most > 0 {
-            let pruned = self.table.statements.run(PRUNE, [retention.old_at(now), most as i64])?;
-            retention.keys = retention.keys.saturating_sub(pruned as u64);
-        }
+        let now = self.now_in_milliseconds();
+        self.tally.retention.prune(&mut self.table.statements, writes.len() as u64, now)?;
         Ok(answers)
     }
 

@@ -1,7 +1,10 @@
+use std::time::Duration;
+
 use super::*;
 use crate::format;
+use crate::retention::Retention;
 
-struct Rig(Connection, Completed);
+struct Rig(Connection, Completed, Retention);
 
 impl Rig {
     fn new() -> Self {
@@ -9,7 +12,7 @@ impl Rig {
         format::migrate(&connection).unwrap();
         connection.execute("UPDATE completed_seed SET low = 1, high = 2", []).unwrap();
         let completed = Completed::open(&mut connection).unwrap();
-        Self(connection, completed)
+        Self(connection, completed, Retention::new(Some(Duration::from_secs(1)), 0))
     }
 
     fn reopen(&mut self) {
@@ -33,7 +36,7 @@ impl Rig {
     fn complete(&mut self, keys: &[Key], at: i64) {
         self.add(keys, at);
         self.1.commit();
-        self.1.write_slices(&mut self.0, 1).unwrap();
+        self.1.write_slices(&mut self.0, 1, self.2.pruned_to).unwrap();
     }
 
     fn completed_at(&mut self, key: &Key) -> Option<i64> {
@@ -102,14 +105,18 @@ fn emptying_the_table_by_hand_forgets_only_the_keys_that_were_in_it() {
 }
 
 #[test]
-fn the_index_loses_forgotten_keys_and_keeps_one_from_when_the_clock_was_ahead() {
+fn old_keys_leave_the_table_and_the_index_even_behind_one_from_when_the_clock_was_ahead() {
+    const NOW: i64 = 10_000;
+    const AHEAD: i64 = 1 << 40;
     let mut rig = Rig::new();
     let keys = rig.neighbours(2 * FULL);
-    rig.complete(&keys[..1], 100);
-    rig.complete(&keys[1..FULL], 1);
-    rig.0.execute_batch("DELETE FROM completed WHERE completed_at = 1").unwrap();
-    rig.complete(&keys[FULL..], 2);
-    assert_eq!((rig.sizes(), rig.completed_at(&keys[0])), ((FULL + 1, 0), Some(100)));
+    rig.complete(&keys[..1], AHEAD);
+    rig.complete(&keys[1..FULL - 1], 1);
+    rig.complete(&keys[FULL - 1..FULL], NOW);
+    rig.2.prune(&mut Statements::new(&rig.0), FULL as u64, NOW).unwrap();
+    rig.complete(&keys[FULL..], NOW);
+    assert_eq!((rig.sizes(), rig.knows(&keys)), ((FULL + 2, 0), FULL + 2));
+    assert_eq!(rig.completed_at(&keys[0]), Some(AHEAD));
 }
 
 #[test]
@@ -121,7 +128,7 @@ fn an_integer_is_not_the_text_that_has_its_bytes() {
 
 #[test]
 fn the_hash_of_a_key_never_changes() {
-    let Rig(_, completed) = Rig::new();
+    let Rig(_, completed, _) = Rig::new();
     let hashes =
         [ValueRef::from("ch_completed"), ValueRef::Integer(7)].map(|key| completed.hash(key));
     assert_eq!(hashes, [1_288_209_279, 332_903_532]);

@@ -28,7 +28,6 @@ CREATE TABLE completed (
 
 INSERT INTO completed (key, completed_at) SELECT key, completed_at FROM completed_by_key ORDER BY completed_at;
 DROP TABLE completed_by_key;
-CREATE INDEX completed_by_time ON completed (completed_at);
 
 CREATE TABLE completed_hashes (hash INTEGER, id INTEGER, PRIMARY KEY (hash, id)) STRICT, WITHOUT ROWID;
 CREATE TABLE completed_slices (slice INTEGER PRIMARY KEY, indexed_to INTEGER NOT NULL, purged_to INTEGER NOT NULL) STRICT;
