@@ -85,6 +85,7 @@ impl Report {
                 }
                 match pool.ledger.count(fate).saturating_sub(shown) {
                     0 => {}
+                    all if shown == 0 => write!(f, "\n  {}: {all} {fate}, not listed", pool.name)?,
                     more => write!(f, "\n  {}: {more} more {fate}", pool.name)?,
                 }
             }

@@ -40,7 +40,7 @@ use crate::value::text::Text;
 /// | a restart | Give a clone to a pool of a second `Shutdown`, once the first has stopped. |
 /// | a kill | Give it to a second pool while the first still runs, or drop the first pool's runtime. |
 /// | replicas | Give each pool a clone of [`Memory::shared`]. |
-/// | what an operator sees and does | Call [`inspector`](Self::inspector). |
+/// | what an operator sees and does | Call `inspector`, with the `json` feature. |
 /// | a step that completes in your own transaction | Call `complete` where the transaction would commit. |
 /// | a store that is slow or fails | Wrap [`open`](Self::open) in a `Storage` of your own, and pass that to [`on_runtime`](super::on_runtime). |
 pub struct Memory<T>(Arc<Shared<T>>);
