@@ -74,7 +74,9 @@ impl Retention {
     fn take_surplus(&mut self, writes: u64, now: i64) -> u64 {
         self.writes_since += writes;
         let surplus = self.chosen.map_or(self.keys.saturating_sub(KEYS_KEPT), |_| u64::MAX);
-        let is_due = self.writes_since >= PRUNED_AFTER.0 || now - self.pruned_at >= PRUNED_AFTER.1;
+        // A small table must not grow by more than a share of itself meanwhile.
+        let is_due = self.writes_since >= PRUNED_AFTER.0.min(self.keys / 8)
+            || now - self.pruned_at >= PRUNED_AFTER.1;
         if writes == 0 || surplus == 0 || !is_due {
             return 0;
         }
