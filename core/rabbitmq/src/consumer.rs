@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
 use futures_util::future::join_all;
@@ -22,12 +23,18 @@ const WORN: i64 = 2;
 /// a message here, and so do stops in a pool with lanes, where a copy would lose its place.
 const SPENT: i64 = 18;
 
+/// The broker has noticed a lost connection by then, at its default heartbeat. Any consumer that it
+/// still counts is another process's.
+const LONGEST_HANDOVER: Duration = Duration::from_secs(120);
+
 /// A queue, as a [`Broker`]. [`subscribe`](crate::subscribe) makes one.
 pub struct RabbitMq {
     connect: Connect,
     queue: ShortString,
     /// The latest. Each delivery keeps its own, since its tag means nothing on another.
     session: Mutex<Arc<Session>>,
+    /// Set from when a pool with lanes has a new session until it consumes on that.
+    reconnected_at: Mutex<Option<Instant>>,
     dead_letters: Publisher,
     replacements: Publisher,
     has_lanes: AtomicBool,
@@ -46,6 +53,7 @@ impl RabbitMq {
         Self {
             connect,
             session: Mutex::new(Arc::new(session)),
+            reconnected_at: Mutex::new(None),
             dead_letters: Publisher::new(dead_letters),
             replacements: Publisher::new(queue.clone()),
             queue,
@@ -58,12 +66,26 @@ impl RabbitMq {
         self.session.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    async fn open_session(&self) -> lapin::Result<Arc<Session>> {
+    async fn open_session(&self) -> Result<Arc<Session>, BoxError> {
         if !self.session().is_open() {
             let session = Session::open(&self.connect).await?;
             *self.session() = Arc::new(session);
+            *self.reconnected_at() = self.has_lanes.load(Relaxed).then(Instant::now);
         }
-        Ok(self.session().clone())
+        let session = self.session().clone();
+        // Newer messages would overtake what the lost session held. The pool asks again after a pause.
+        let is_recent = self.reconnected_at().is_some_and(|at| at.elapsed() < LONGEST_HANDOVER);
+        if is_recent && !session.is_unattended(&self.queue).await? {
+            return Err(
+                "the queue may not have taken back the lost connection's messages yet".into()
+            );
+        }
+        *self.reconnected_at() = None;
+        Ok(session)
+    }
+
+    fn reconnected_at(&self) -> MutexGuard<'_, Option<Instant>> {
+        self.reconnected_at.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     async fn dead_letter(

@@ -7,6 +7,7 @@ use std::time::Instant;
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, StreamExt, lock};
 use lapin::message::Delivery;
+use lapin::options::QueueDeclareOptions;
 use lapin::protocol::constants::REPLY_SUCCESS;
 use lapin::protocol::{AMQPErrorKind, AMQPSoftError};
 use lapin::types::{AMQPValue, FieldTable, ShortString};
@@ -54,6 +55,16 @@ impl Session {
         self.prefetch.store(prefetch, Relaxed);
         self.hear_since(Instant::now()).await?;
         self.channel.basic_consume(queue.clone(), "".into(), Default::default(), arguments).await
+    }
+
+    /// Whether `queue` has messages, and no consumer that could be holding older ones.
+    ///
+    /// A quorum queue that has no leader yet claims to have neither.
+    pub(crate) async fn is_unattended(&self, queue: &ShortString) -> lapin::Result<bool> {
+        let passive = QueueDeclareOptions::default().passive();
+        let queue =
+            self.channel.queue_declare(queue.clone(), passive, FieldTable::default()).await?;
+        Ok(queue.consumer_count() == 0 && queue.message_count() > 0)
     }
 
     /// Lets a consumer last as long as the channel, since dropping it would cancel it.

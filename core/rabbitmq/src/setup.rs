@@ -40,7 +40,7 @@ const NO_LIMIT: i32 = i32::MAX;
 /// | any of the last three rows, or a `delivery-limit`, on `dead_letters` | *Check.* They delete letters that were confirmed. A letter that is refused is tried again, while its original waits |
 /// | `consumer_timeout`, 30 minutes by default | A message's wait in the pool counts, and so do its retries. When it ends, all that was here goes back, and what had not started does not start |
 /// | priorities, `delayed-retry` | They change the order of delivery, which is the order that a lane keeps |
-/// | `x-single-active-consumer` | Lanes need it. Without it, a consumer that has lost its connection or its node can get newer messages before its old ones come back |
+/// | `x-single-active-consumer` | Lanes need it if consumers can overlap. Without it, a new process can get newer messages before those of a killed one come back |
 /// | `max_message_size`, `frame_max` | A dead letter has its original's body. If its headers would not fit in a frame, it has only its original's |
 ///
 /// # Errors

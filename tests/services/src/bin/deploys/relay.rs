@@ -1,11 +1,11 @@
 //! A relay on loopback between a client and its server, which can fail as a network does.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{Ipv4Addr, Shutdown, SocketAddr};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use anyhow::Result;
-use futures_lite::{AsyncReadExt, AsyncWriteExt, FutureExt, io};
+use futures_lite::{AsyncReadExt, AsyncWriteExt, FutureExt, future, io};
 use smol::net::{TcpListener, TcpStream};
 use smol::{Task, Timer};
 
@@ -30,6 +30,8 @@ struct State {
     bytes_a_second: Option<usize>,
     /// Connections are numbered from 0, and those below this carry nothing any more.
     first_alive: usize,
+    /// Those below this are closed toward their clients.
+    first_whole: usize,
     accepted: usize,
     carriers: Vec<Task<io::Result<()>>>,
 }
@@ -100,6 +102,12 @@ impl Relay {
         state.first_alive = state.accepted;
     }
 
+    /// As `strand`, but the clients are told, so only the server still believes in them.
+    pub(crate) fn cut_clients(&self) {
+        let mut state = self.wire.state();
+        (state.first_alive, state.first_whole) = (state.accepted, state.accepted);
+    }
+
     /// Ends silence and slowness. What was held up then arrives.
     pub(crate) fn heal(&self) {
         let mut state = self.wire.state();
@@ -135,7 +143,16 @@ impl Connection {
         let server = TcpStream::connect(server).await?;
         [&client, &server].into_iter().try_for_each(|stream| stream.set_nodelay(true))?;
         let requests = self.copy(Direction::Requests, client.clone(), server.clone(), marker);
-        requests.or(self.copy(Direction::Replies, server, client, None)).await
+        let replies = self.copy(Direction::Replies, server, client.clone(), None);
+        requests.or(replies).or(self.close_when_cut(client)).await
+    }
+
+    async fn close_when_cut(&self, client: TcpStream) -> io::Result<()> {
+        while self.number >= self.wire.state().first_whole {
+            Timer::after(10 * POLL).await;
+        }
+        client.shutdown(Shutdown::Both)?;
+        future::pending().await
     }
 
     async fn copy(

@@ -8,13 +8,14 @@ use lapin::options::{BasicGetOptions, BasicRejectOptions};
 use lapin::types::{AMQPValue, FieldTable};
 use winddown_tokio::Status;
 
-use super::outages::ensure_still_consumes;
+use super::outages::{consumer_with_a_backlog, ensure_still_consumes};
 use super::queue::{PREFETCHED, Queue};
 use super::rabbitmq::{Client, Setting};
 use super::server::{SILENCE, dead_letters_of};
 use super::{Stages, fates};
 use crate::card::{self, Fault, Order};
 use crate::process::wait_until;
+use crate::relay::Relay;
 
 pub(super) const STAGES: Stages = &[&[
     ("limit-default", |queue| hand_backs_spend_no_limit(queue, None)),
@@ -23,6 +24,7 @@ pub(super) const STAGES: Stages = &[&[
     ("limit-kills", |queue| what_must_go_back_ends_as_a_letter(queue, true)),
     ("letters-read", a_letter_outlasts_its_readers),
     ("letter-too-large", a_message_with_no_room_for_headers_is_kept),
+    ("half-open", lanes_outlast_a_half_open_connection),
     ("stream", a_stream_is_refused),
     ("poison-classic", |queue| {
         make_plain(queue, "classic", None)?;
@@ -46,6 +48,21 @@ fn make_plain(queue: &Queue<'_>, kind: &str, setting: Setting) -> Result<()> {
         client.channel.queue_delete(queue.name.into(), Default::default()).await?;
         client.declare(queue.name, kind, setting).await
     })
+}
+
+/// The consumer reconnects at once, and the broker keeps its old messages until a heartbeat is missed.
+fn lanes_outlast_a_half_open_connection(queue: &mut Queue<'_>) -> Result<String> {
+    queue.make_impatient()?;
+    let relay = Relay::start(queue.route)?;
+    queue.route = relay.address;
+    let consumer = consumer_with_a_backlog(queue)?;
+    relay.cut_clients();
+    wait_until("a new connection", || Ok(relay.connections() > 1))?;
+    card::release(&queue.folder)?;
+    ensure_still_consumes(queue, consumer)?;
+    queue.ensure_lanes_in_order()?;
+    queue.ensure_once_each_but_first(2..=2)?;
+    Ok("what the lost connection had ran ahead of the backlog, in each lane".into())
 }
 
 /// Each consumer finishes one message, and hands back all the others.
