@@ -139,7 +139,9 @@ impl Completed {
     /// SQLite gives the ids of a transaction that failed to other keys.
     pub(crate) fn roll_back(&mut self) {
         self.read_to = self.committed_to;
-        self.slices.iter_mut().for_each(|it| it.recent.retain(|&(_, id)| id <= self.read_to));
+        for Slice { recent, .. } in &mut self.slices {
+            recent.truncate(recent.partition_point(|&(_, id)| id <= self.read_to));
+        }
     }
 
     pub(crate) fn has_full_slice(&self) -> bool {
