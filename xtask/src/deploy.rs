@@ -33,7 +33,7 @@ pub(crate) fn run(Args { platforms }: Args) -> Result<()> {
     platforms.iter().try_for_each(|platform| match platform {
         Platform::Docker => check(&["docker"]),
         Platform::Systemd => check(&["systemd"]),
-        Platform::Kubernetes => check(&["kubernetes", supplies::kubernetes()?]),
+        Platform::Kubernetes => check(&["kubernetes", &supplies::kubernetes()?.to_string_lossy()]),
         Platform::Windows => wine::run(),
     })
 }

@@ -1,6 +1,7 @@
 //! Runs winddown's checks, demos and benchmarks. The work itself is in the crates under `tests/`.
 
 mod bench;
+mod cache;
 mod conformance;
 mod demo;
 mod deploy;

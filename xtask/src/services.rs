@@ -1,11 +1,12 @@
 //! Rolling deploys behind real servers. The checks are in `tests/services`.
 
-use std::path::{Path, PathBuf};
+use std::fs;
+use std::path::PathBuf;
 use std::process::Command;
-use std::{env, fs};
 
 use anyhow::{Context, Result};
 
+use crate::cache::{cached, from_conda_forge};
 use crate::shell;
 
 #[derive(clap::Args)]
@@ -54,7 +55,9 @@ pub(crate) fn run(args: Args) -> Result<()> {
     let uses = |name| servers.is_empty() || servers.iter().any(|server| server == name);
     check.arg(format!("--setup={setup}")).args(long.then_some("--every-setup"));
     if uses("rabbitmq") {
-        check.arg("--newest-rabbitmq").arg(from_conda_forge("rabbitmq-server")?);
+        check
+            .arg("--newest-rabbitmq")
+            .arg(from_conda_forge("rabbitmq-server", &["rabbitmq-server"])?);
     }
     if uses("nats") && long {
         check.arg("--newest-nats").arg(newest_nats()?);
@@ -62,18 +65,9 @@ pub(crate) fn run(args: Args) -> Result<()> {
     if let Some(programs) = programs {
         check.arg("--programs").arg(programs.canonicalize().context("--programs")?);
     } else if uses("postgres") {
-        check.arg("--newest").arg(from_conda_forge("postgresql")?.join("bin"));
+        check.arg("--newest").arg(from_conda_forge("postgresql", &["postgresql"])?.join("bin"));
     }
     shell::run(&mut check)
-}
-
-/// Installs the newest version of a package, and gives its folder.
-fn from_conda_forge(package: &str) -> Result<PathBuf> {
-    cached(package, |folder| {
-        let mut install = Command::new("micromamba");
-        install.args(["create", "-q", "-y", "-c", "conda-forge", package, "-p"]).arg(folder);
-        shell::run(&mut install).with_context(|| format!("micromamba is needed, for {package}"))
-    })
 }
 
 /// Unpacks the server from Debian's unstable suite, since conda-forge has none. It has lists of its
@@ -95,23 +89,4 @@ fn newest_nats() -> Result<PathBuf> {
         shell::run(Command::new("sh").args(["-c", script]).current_dir(folder))
     })?;
     Ok(folder.join("usr/sbin/nats-server"))
-}
-
-/// Gives the folder for `name`, which `fill` makes unless that has been done.
-fn cached(name: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
-    // Root runs the server under another account, which may not enter root's home. The programs
-    // know where they were installed, so a copy would not do.
-    let cache = if shell::output(Command::new("id").arg("-u"))?.trim() == "0" {
-        Some("/var/cache".into())
-    } else {
-        let usual = || Some(env::home_dir()?.join(".cache"));
-        env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(usual)
-    };
-    let folder = cache.context("there is no home folder")?.join("winddown").join(name);
-    let complete = folder.join("complete");
-    if !complete.exists() {
-        fill(&folder)?;
-        fs::write(complete, "")?;
-    }
-    Ok(folder)
 }

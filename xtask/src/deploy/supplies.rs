@@ -1,12 +1,12 @@
 //! What the checks need from the network. Each is fetched once: delete it to fetch it again.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use crate::shell;
+use crate::{cache, shell};
 
 const SUITE: &str = "trixie";
 const PACKAGES: &str = "apparmor,containernetworking-plugins,dbus,docker-buildx,docker-cli,\
@@ -37,16 +37,8 @@ pub(super) fn guest() -> Result<PathBuf> {
 }
 
 /// The folder where conda-forge's Kubernetes, etcd and PostgreSQL are installed.
-pub(super) fn kubernetes() -> Result<&'static str> {
-    // PostgreSQL runs under another account, which may not be able to enter the checkout.
-    let folder = "/var/cache/winddown/kubernetes";
-    let complete = Path::new(folder).join("complete");
-    if !complete.exists() {
-        let mut install = Command::new("micromamba");
-        install.args(["create", "-q", "-y", "-c", "conda-forge", "-p", folder]);
-        install.args(["kubernetes-server", "kubernetes-node", "kubernetes-client"]);
-        shell::run(install.args(["etcd", "postgresql"]))?;
-        fs::write(complete, "")?;
-    }
-    Ok(folder)
+pub(super) fn kubernetes() -> Result<PathBuf> {
+    let packages =
+        ["kubernetes-server", "kubernetes-node", "kubernetes-client", "etcd", "postgresql"];
+    cache::from_conda_forge("kubernetes", &packages)
 }
