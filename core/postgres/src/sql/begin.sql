@@ -11,7 +11,7 @@
 -- 6. A migration alters neither `pools` nor `inbox`, which `enqueue` locks before `replicas`, and
 --    `exchange` after. What it adds gets the grants that were there, in `end.sql`.
 -- 7. Every call whose answer is acted on writes something, since only then does its commit wait
---    for a synchronous standby.
+--    for a synchronous standby. What it has read may be another request's, which is still waiting.
 
 -- Of those that race, each must see what the last one did.
 SET TRANSACTION ISOLATION LEVEL READ COMMITTED;

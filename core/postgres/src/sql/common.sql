@@ -78,6 +78,27 @@ BEGIN
     PERFORM winddown.hold_to_indexes(), winddown.flush_commit(), pg_advisory_xact_lock(x'77696e64'::integer, pool_id);
 END $$;
 
+-- Commits in two steps, so that the pool's lock is not held while the disk or a standby is waited for.
+-- The log is in order, so the second step's wait covers the first, and all that the first has read.
+CREATE OR REPLACE PROCEDURE winddown.commit_and_confirm(replica bigint)
+LANGUAGE plpgsql AS $$
+DECLARE
+    patience constant text := current_setting('lock_timeout');
+BEGIN
+    PERFORM set_config('synchronous_commit', 'off', true);
+    COMMIT;
+    BEGIN
+        PERFORM set_config('lock_timeout', patience, true), winddown.flush_commit();
+        -- Locking a row is a write that leaves nothing to vacuum. A repeat waits here, and gives up.
+        INSERT INTO winddown.confirmations VALUES (replica)
+        ON CONFLICT (origin) DO UPDATE SET origin = replica WHERE false;
+    EXCEPTION WHEN insufficient_privilege THEN
+        -- That code would tell the replica that nothing was committed.
+        RAISE transaction_resolution_unknown USING MESSAGE = SQLERRM;
+    END;
+    COMMIT;
+END $$;
+
 CREATE OR REPLACE PROCEDURE winddown.save_pool(pool winddown.pools)
 LANGUAGE plpgsql AS $$
 BEGIN

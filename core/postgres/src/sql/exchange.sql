@@ -181,6 +181,6 @@ BEGIN
     WHERE ctid = (SELECT at FROM winddown.find_replica(replica));
     CALL winddown.save_pool(pool);
     -- Before the response is sent, which blocks if it is large and the replica is frozen.
-    COMMIT;
+    CALL winddown.commit_and_confirm(replica);
 END $$;
 

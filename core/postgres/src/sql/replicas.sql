@@ -74,7 +74,7 @@ BEGIN
     SELECT (f.me).pool_id INTO pool_id FROM winddown.find_replica(replica) f;
     IF FOUND THEN
         CALL winddown.open_pool(pool_id, pool);
-        SELECT (f.me).* INTO me FROM winddown.find_replica(replica) f;
+        SELECT * INTO me FROM winddown.replicas WHERE ctid = (SELECT at FROM winddown.find_replica(replica));
     END IF;
     IF NOT FOUND THEN
         RAISE SQLSTATE 'WD001' USING MESSAGE = 'this replica has not joined, or has been forgotten';

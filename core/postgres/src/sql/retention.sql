@@ -54,6 +54,8 @@ BEGIN
             RETURNING origin, state, joined_at
         ), unleased AS (
             DELETE FROM winddown.leases WHERE origin = ANY (ARRAY(SELECT origin FROM gone))
+        ), unconfirmed AS (
+            DELETE FROM winddown.confirmations WHERE origin = ANY (ARRAY(SELECT origin FROM gone))
         )
         SELECT max(joined_at) INTO forgotten FROM gone WHERE state = 'lapsed';
         IF forgotten IS NOT NULL THEN

@@ -17,18 +17,19 @@ LANGUAGE sql STABLE AS $$
     SELECT ctid, r FROM winddown.replicas r WHERE origin BETWEEN wanted AND wanted ORDER BY origin DESC LIMIT 1
 $$;
 
+-- The walk carries no whole rows, since a plan is set up column by column at each call.
 CREATE OR REPLACE FUNCTION winddown.live_replicas(of_pool integer) RETURNS SETOF winddown.replicas
 LANGUAGE sql STABLE AS $$
-    WITH RECURSIVE live AS (
-        (SELECT * FROM winddown.replicas WHERE state = 'live' AND pool_id BETWEEN of_pool AND of_pool
-        ORDER BY pool_id DESC, origin DESC LIMIT 1)
-        UNION ALL
-        SELECT next.* FROM live, LATERAL (
-            SELECT * FROM winddown.replicas
-            WHERE state = 'live' AND pool_id >= of_pool AND (pool_id, origin) < (of_pool, live.origin)
-            ORDER BY pool_id DESC, origin DESC LIMIT 1
-        ) next
-    )
-    SELECT * FROM live
+    SELECT * FROM winddown.replicas WHERE ctid = ANY (ARRAY(
+        WITH RECURSIVE live (at, origin) AS (
+            (SELECT ctid, origin FROM winddown.replicas WHERE state = 'live' AND pool_id BETWEEN of_pool AND of_pool
+            ORDER BY pool_id DESC, origin DESC LIMIT 1)
+            UNION ALL
+            SELECT next.* FROM live, LATERAL (
+                SELECT ctid, origin FROM winddown.replicas
+                WHERE state = 'live' AND pool_id >= of_pool AND (pool_id, origin) < (of_pool, live.origin)
+                ORDER BY pool_id DESC, origin DESC LIMIT 1
+            ) next
+        )
+        SELECT at FROM live))
 $$;
-

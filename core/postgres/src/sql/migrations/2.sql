@@ -64,6 +64,9 @@ CREATE TABLE winddown.leases (
     renewed_at timestamptz NOT NULL
 ) WITH (fillfactor = 20);
 
+-- A replica locks its row while it waits for a commit. See `commit_and_confirm`.
+CREATE TABLE winddown.confirmations (origin bigint PRIMARY KEY);
+
 -- What is known of each pool and seldom changes. `marks.sql` and `history.sql` explain it.
 CREATE TABLE winddown.marks (
     pool_id        integer PRIMARY KEY WITH (deduplicate_items = off),

@@ -6,21 +6,21 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use winddown_core::store::admin::State::{Running, Waiting};
 
-use super::replica::number;
+use super::replica::{LEAVE, Replica, keys, number};
 use super::server::{Route, Server, Standby};
 use super::shop::{Setup, Shop};
-use crate::process::wait_until;
+use crate::process::{join, wait_until};
 
 const LONGER_THAN_THE_LEASE: Duration =
     Setup::USUAL.lease.saturating_add(Duration::from_millis(500));
 /// In what a replica says when the database no longer has what it once confirmed.
 const LOST_COMMITS: &str = "lost commits";
+const WAITS: &str = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'SyncRep'";
 
 /// The timeout ends a wait for the standby with only a warning, and the commit then looks done.
 pub(super) fn nothing_is_acted_on_before_a_synchronous_standby_has_it(
     server: &mut Server,
 ) -> Result<()> {
-    const WAITS: &str = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'SyncRep'";
     server.add_standby(Standby::Synchronous)?;
     let database = &server.new_database(Route::Direct)?;
     let (shop, mut client) = (Shop::new(database)?, server.client()?);
@@ -45,6 +45,29 @@ pub(super) fn nothing_is_acted_on_before_a_synchronous_standby_has_it(
     server.rebuild_standby()?;
     third.wait()?;
     shop.ensure_ran_once(&["first gated", "second", "third"])
+}
+
+/// The second replica is offered what the standby lacks, so it must wait for the standby too.
+pub(super) fn replicas_wait_for_a_standby_together(server: &mut Server) -> Result<()> {
+    server.add_standby(Standby::Synchronous)?;
+    let database = &server.new_database(Route::Direct)?;
+    let (mut sender, mut taker) = (Replica::join(database)?, Replica::join(database)?);
+    let mut client = server.client()?;
+    let mut await_waits =
+        |count| wait_until("commits to wait", || Ok(number(&mut client, WAITS)? == count));
+
+    server.hold_standby()?;
+    thread::scope(|scope| {
+        let sending = scope.spawn(|| sender.run(["a"], &[LEAVE]));
+        await_waits(1)?;
+        let taking = scope.spawn(|| taker.take(1));
+        await_waits(2)?;
+        ensure!(!sending.is_finished() && !taking.is_finished(), "one did not wait");
+        server.release_standby()?;
+        join(sending)?;
+        expect!(keys(&join(taking)?), ["a"]);
+        Ok(())
+    })
 }
 
 pub(super) fn no_lease_ends_in_an_outage_that_ends_by_promotion(server: &mut Server) -> Result<()> {

@@ -65,6 +65,7 @@ type ServerCheck = (&'static str, fn(&mut Server) -> Result<()>);
 /// These and the random faults run on the newest version too, even without `--long`.
 const FAILOVERS: &[ServerCheck] = checks![
     failovers::nothing_is_acted_on_before_a_synchronous_standby_has_it,
+    failovers::replicas_wait_for_a_standby_together,
     failovers::no_lease_ends_in_an_outage_that_ends_by_promotion,
     failovers::no_lease_ends_in_an_outage_that_ends_by_crash_recovery,
     failovers::a_replica_writes_again_what_an_asynchronous_standby_missed,

@@ -36,6 +36,7 @@ pub(super) const CHECKS: &[Check] = checks![
     refusals::a_refusal_names_the_database_and_gains_no_escapes,
     refusals::an_old_server_is_told_which_version_is_needed,
     refusals::a_refusal_after_a_lost_reply_is_still_a_refusal,
+    refusals::a_request_that_has_committed_is_never_refused,
     refusals::an_item_that_can_never_be_written_in_time_is_refused_alone,
 ];
 

@@ -105,6 +105,24 @@ fn before_insert(database: &Database, action: &str) -> Result<()> {
     ))?)
 }
 
+pub(super) fn a_request_that_has_committed_is_never_refused(database: &Database) -> Result<()> {
+    let mut client = database.client()?;
+    client.batch_execute(SCHEMA)?;
+    client.batch_execute(&grants())?;
+    let mut replica = Replica::join_with(database.options(), &database.url_as("app", PASSWORD))?;
+    let item = replica.item("a");
+    client.batch_execute("REVOKE ALL ON winddown.confirmations FROM app")?;
+    replica.sequence += 1;
+    let failure = replica.send(&[(&item, LEAVE)], 0).err();
+    ensure!(matches!(failure, Some(Failure::Unknown(_))), "{failure:?}");
+
+    client.batch_execute(&grants())?;
+    let answers = replica.send(&[(&item, LEAVE)], 0).ok().map(|response| response.answers);
+    expect!(answers, Some(vec![Answer::Left]));
+    expect!(replica.take(9)?.len(), 1);
+    Ok(())
+}
+
 pub(super) fn a_refusal_after_a_lost_reply_is_still_a_refusal(database: &Database) -> Result<()> {
     let mut replica = Replica::join(database)?;
     let item = replica.item("a");
