@@ -35,6 +35,7 @@ mod answers;
 mod catch_up;
 mod consumer;
 mod delivery;
+mod elections;
 mod leases;
 mod settings;
 mod setup;

@@ -1,6 +1,5 @@
 //! Finding a consumer, and making one.
 
-use async_compat::CompatExt;
 use async_nats::jetstream::consumer::{AckPolicy, PullConsumer, pull};
 use async_nats::jetstream::{Context, stream};
 use winddown_core::BoxError;
@@ -8,6 +7,7 @@ use winddown_core::broker::SetupError;
 
 use crate::Subscription;
 use crate::consumer::JetStream;
+use crate::elections::wait_out;
 use crate::settings::{self, Limits};
 
 /// Ends the deliveries of a message that always kills its process.
@@ -46,24 +46,24 @@ const MAX_DELIVER: i64 = 20;
 /// # Errors
 ///
 /// If the consumer or that other stream is missing, or has a setting that is refused. The error names it.
+/// A cluster that is electing a leader is waited for, for about 30 s at each step.
 pub async fn subscribe(
     jetstream: &Context,
     stream: &str,
     consumer: &str,
     dead_letters: &str,
 ) -> Result<Subscription, SetupError> {
-    let found = async {
+    let find = || async {
         let found: PullConsumer = jetstream.get_consumer_from_stream(consumer, stream).await?;
         let limits = Limits::of(&found.cached_info().config, &jetstream.client())?;
         settings::check_consumer(jetstream, stream, consumer).await?;
         Ok::<_, BoxError>((found, limits))
     };
     let using = format!("use the consumer {consumer:?} of the stream {stream:?}");
-    let (found, limits) = found.compat().await.map_err(|cause| SetupError::new(using, cause))?;
+    let (found, limits) = wait_out(using, find).await?;
 
-    let checked = settings::check_dead_letters(jetstream, stream, dead_letters).compat().await;
     let keeping = format!("keep dead letters under the subject {dead_letters:?}");
-    checked.map_err(|cause| SetupError::new(keeping, cause))?;
+    wait_out(keeping, || settings::check_dead_letters(jetstream, stream, dead_letters)).await?;
     Ok(Subscription::new(JetStream::new(jetstream, found, limits, dead_letters.into())))
 }
 
@@ -77,7 +77,7 @@ pub async fn subscribe(
 ///
 /// # Errors
 ///
-/// If the server refuses, as it does a name with a dot.
+/// If the server refuses, as it does a name with a dot. An election is waited for, as in [`subscribe`].
 pub async fn declare(
     jetstream: &Context,
     stream: &str,
@@ -88,8 +88,8 @@ pub async fn declare(
     let declare_stream = async |name: &str, subjects, num_replicas| {
         let config =
             stream::Config { name: name.into(), subjects, num_replicas, ..Default::default() };
-        let declared = jetstream.get_or_create_stream(config).compat().await;
-        declared.map_err(|cause| SetupError::new(format!("declare the stream {name:?}"), cause))
+        let declare = || jetstream.get_or_create_stream(config.clone());
+        wait_out(format!("declare the stream {name:?}"), declare).await
     };
     let messages = declare_stream(stream, vec![stream.into()], 1).await?;
     let replicas = messages.cached_info().config.num_replicas;
@@ -102,6 +102,6 @@ pub async fn declare(
         max_ack_pending: -1,
         ..Default::default()
     };
-    let declared = messages.get_or_create_consumer(consumer, config).compat().await.map(drop);
-    declared.map_err(|cause| SetupError::new(format!("declare the consumer {consumer:?}"), cause))
+    let declare = || messages.get_or_create_consumer(consumer, config.clone());
+    wait_out(format!("declare the consumer {consumer:?}"), declare).await.map(drop)
 }

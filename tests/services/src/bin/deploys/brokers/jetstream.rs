@@ -13,7 +13,7 @@ use super::consumer::RETRIES;
 use super::outages::{consumer_with_a_backlog, ensure_still_consumes};
 use super::queue::{PREFETCHED, Queue};
 use super::server::{SILENCE, dead_letters_of};
-use super::{Stages, nats, settings};
+use super::{Stages, elections, nats, settings};
 use crate::card::{self, Fault, Order};
 use crate::process::{Signal, wait_until};
 
@@ -25,6 +25,7 @@ pub(super) const STAGES: Stages = &[
             configure(queue, json!({ "backoff": [SILENCE.as_nanos(), HOUR.as_nanos()] }))?;
             settings::retries(queue)
         }),
+        ("election", elections::starting_waits_out_an_election),
         ("inactive", an_inactive_threshold_is_kept_off_or_refused),
         ("unsafe-settings", unsafe_settings_are_refused_by_name),
         ("letter-too-large", a_message_of_the_largest_size_is_kept),

@@ -4,6 +4,7 @@ mod amqp;
 mod cluster;
 pub(crate) mod consumer;
 mod deploys;
+mod elections;
 mod fates;
 mod jetstream;
 mod nats;
