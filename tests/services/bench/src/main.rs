@@ -1,46 +1,88 @@
 //! Items a second from send to finish, with an empty handler. Run `cargo xtask bench postgres`.
 
 mod contenders;
+mod load;
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::env;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use tokio::task::JoinSet;
-use tokio_postgres::{Client, NoTls};
+use tokio::runtime::Runtime;
+use tokio::time::timeout;
 
-use contenders::Contender;
+use contenders::Contender::{self, Graphile, River, Sql, Winddown};
+use load::{Load, Source};
 
 const ROUNDS: usize = 5;
-const SENDING: Duration = Duration::from_secs(3);
 const PATIENCE: Duration = Duration::from_secs(300);
-const SENDERS: usize = 64;
-const WORKERS: usize = 64;
 
-static SENT: AtomicU64 = AtomicU64::new(0);
-static HANDLED: AtomicU64 = AtomicU64::new(0);
+/// One load, and those that take it. Each ratio is the first one's rate over another's.
+struct Shape {
+    name: &'static str,
+    load: Load,
+    contenders: &'static [Contender],
+}
+
+const ONE: Contender = Winddown { replicas: 1 };
+const BUSY: Load = Load {
+    source: Source::Senders { count: 64, batch: 1 },
+    workers: 64,
+    commit_wait: Duration::ZERO,
+};
+const WITH_STANDBY: Load = Load { commit_wait: Duration::from_millis(2), ..BUSY };
+
+const SHAPES: &[Shape] = &[
+    Shape {
+        name: "sends",
+        load: BUSY,
+        contenders: &[ONE, Sql { batch: 64 }, Sql { batch: 1 }, Graphile, River],
+    },
+    Shape {
+        name: "backlog",
+        load: Load { source: Source::Backlog { items: 50_000 }, ..BUSY },
+        contenders: &[ONE, Graphile, River],
+    },
+    Shape {
+        name: "batches",
+        load: Load { source: Source::Senders { count: 2, batch: 500 }, ..BUSY },
+        contenders: &[ONE, Graphile, River],
+    },
+    Shape {
+        name: "replicas",
+        load: Load { source: Source::Senders { count: 4, batch: 1 }, workers: 4, ..WITH_STANDBY },
+        contenders: &[Winddown { replicas: 8 }, ONE],
+    },
+    Shape {
+        name: "busy-replicas",
+        load: WITH_STANDBY,
+        contenders: &[Winddown { replicas: 8 }, ONE],
+    },
+];
 
 fn main() -> Result<()> {
-    let url = std::env::var("WINDDOWN_TEST_POSTGRES").context("no server is named")?;
-    let mut rates = Contender::ALL.map(|_| Vec::new());
+    let url = env::var("WINDDOWN_TEST_POSTGRES").context("no server is named")?;
+    let (names, all) = (Vec::from_iter(env::args().skip(1)), SHAPES.iter().map(|it| it.name));
+    let all = Vec::from_iter(all);
+    ensure!(names.iter().all(|name| all.contains(&&**name)), "the shapes are {}", all.join(", "));
+    println!("items a second: the median (least to most) of {ROUNDS} rounds");
+    let is_chosen = |it: &&Shape| names.is_empty() || names.iter().any(|name| name == it.name);
+    SHAPES.iter().filter(is_chosen).try_for_each(|shape| compare(shape, &url))
+}
+
+fn compare(Shape { name, load, contenders }: &Shape, url: &str) -> Result<()> {
+    println!("\n{name}: {load}");
+    let mut rates = vec![Vec::new(); contenders.len()];
     // The order rotates, so that a noisy moment costs every contender alike.
     for round in 0..ROUNDS {
-        for turn in 0..rates.len() {
-            let index = (round + turn) % rates.len();
-            SENT.store(0, Relaxed);
-            HANDLED.store(0, Relaxed);
-            let run =
-                async { tokio::time::timeout(PATIENCE, Contender::ALL[index].run(&url)).await };
-            rates[index].push(tokio::runtime::Runtime::new()?.block_on(run)??);
+        for index in (round..).take(contenders.len()).map(|turn| turn % contenders.len()) {
+            let run = async { timeout(PATIENCE, contenders[index].run(url, *load)).await };
+            rates[index].push(Runtime::new()?.block_on(run)??);
         }
     }
-    println!(
-        "items a second, {SENDERS} senders and {WORKERS} workers: median (least to most) of {ROUNDS} rounds"
-    );
-    for (index, contender) in Contender::ALL.into_iter().enumerate() {
+    for (index, contender) in contenders.iter().enumerate() {
         let [least, median, most] = spread(rates[index].clone());
         print!(
-            "  {:34} {median:6.0} {:18}",
+            "  {:30} {median:6.0} {:18}",
             contender.name(),
             format!("({least:.0} to {most:.0})")
         );
@@ -57,36 +99,4 @@ fn main() -> Result<()> {
 fn spread(mut samples: Vec<f64>) -> [f64; 3] {
     samples.sort_by(f64::total_cmp);
     [0, samples.len() / 2, samples.len() - 1].map(|index| samples[index])
-}
-
-/// Has each of `senders` send `batch` items at a time, and gives the rate once `table` is empty.
-async fn measure<F: Future<Output = Result<()>> + Send>(
-    client: &Client,
-    table: &str,
-    (senders, batch): (usize, u64),
-    send: impl Fn(u64) -> F + Clone + Send + 'static,
-) -> Result<f64> {
-    let (began, mut sending) = (Instant::now(), JoinSet::new());
-    for send in vec![send; senders] {
-        sending.spawn(async move {
-            while began.elapsed() < SENDING {
-                send(SENT.fetch_add(batch, Relaxed)).await?;
-            }
-            anyhow::Ok(())
-        });
-    }
-    sending.join_all().await.into_iter().collect::<Result<()>>()?;
-    let (sent, any) = (SENT.load(Relaxed), format!("SELECT FROM {table} LIMIT 1"));
-    while HANDLED.load(Relaxed) < sent || client.query_opt(&any, &[]).await?.is_some() {
-        tokio::time::sleep(Duration::from_millis(2)).await;
-    }
-    let handled = HANDLED.load(Relaxed);
-    ensure!(handled == sent, "{sent} items were sent, and {handled} handled");
-    Ok(sent as f64 / began.elapsed().as_secs_f64())
-}
-
-async fn connect(url: &str) -> Result<Client> {
-    let (client, connection) = tokio_postgres::connect(url, NoTls).await?;
-    tokio::spawn(connection);
-    Ok(client)
 }
