@@ -16,8 +16,6 @@ patches:
             containers:
               - name: payments
                 imagePullPolicy: Never
-                # An emulated kubelet on a busy machine cannot make a request in a second.
-                readinessProbe: { periodSeconds: 5, timeoutSeconds: 60 }
                 env:
                   - { name: PROVIDER, value: "10.0.2.2:9000" }
                   - { name: PGSSLROOTCERT, value: /etc/authority/server.crt }

@@ -20,10 +20,13 @@ use self::pods::{Pod, Pods};
 use crate::audit::audit;
 use crate::load::Load;
 use crate::provider::{Provider, Until};
-use crate::support::wait_until;
+use crate::support::{serve, wait_until};
 
 /// As in the recipe's program.
 const WORKERS: usize = 6;
+/// As in the manual.
+const WATCH_ENDINGS: &str = "kubectl --cache-dir=cache get pods --watch \
+    --output=jsonpath={.status.containerStatuses[*].state.terminated.message}";
 
 struct Trial {
     cluster: Cluster,
@@ -91,6 +94,7 @@ impl Trial {
     /// The program gives up before the kubelet would kill it, and names what it was running.
     fn delete(&mut self) -> Result<()> {
         let (pod, hung) = self.hang_a_pod()?;
+        serve("endings", &mut self.cluster.command(WATCH_ENDINGS))?;
         self.cluster.kubectl(&format!("delete pod {pod} --wait=false"))?;
         wait_until("the pod has ended", || Ok(self.pods.get(&pod).has_ended()))?;
         let ending = self.pods.get(&pod).program()?;
@@ -98,7 +102,9 @@ impl Trial {
         ensure!(ending.exit_code == 70, "it did not exit in_doubt: {ending:?}");
         let named = hung.iter().filter(|id| ending.message.contains(&format!("{id:?}")));
         ensure!(named.count() == WORKERS, "the termination log does not name {hung:?}");
-        Ok(())
+        wait_until("the manual's command has shown it", || {
+            Ok(fs::read_to_string("endings.log")?.contains(&ending.message))
+        })
     }
 
     fn kill(&mut self, flags: &str) -> Result<()> {
